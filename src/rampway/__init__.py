@@ -1,0 +1,1 @@
+"""Canary releases for APIs on Google Cloud Run."""

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.guard import sitecustomize
+from tests.support.needs import missing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+os.environ["PYTHONPATH"] = str(Path(sitecustomize.__file__).parent)
+os.environ.update(
+    DO_NOT_TRACK="1",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of real API documents, service files and recorded replies."""
+    folder = Path(__file__).parents[2] / "shared" / "samples"
+    if not folder.is_dir():
+        missing("the real samples are not in ../shared/samples")
+    return folder

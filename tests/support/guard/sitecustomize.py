@@ -1,0 +1,29 @@
+"""Refuses every socket but loopback. On PYTHONPATH, it guards the tests' subprocesses too."""
+
+import ipaddress
+import sys
+
+
+def is_loopback(host):
+    if isinstance(host, bytes):
+        host = host.decode()
+    if host in (None, "", "localhost"):
+        return True
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def refuse_outside(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host = args[0]
+    else:
+        return
+    if not is_loopback(host):
+        raise RuntimeError(f"tests may only use loopback, not {host!r}")
+
+
+sys.addaudithook(refuse_outside)
