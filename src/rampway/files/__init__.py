@@ -1,0 +1,1 @@
+"""Reading the files people write: their bytes, their variables and their YAML or JSON."""
