@@ -1,0 +1,164 @@
+"""Container images. Every one exists, and the end of its tag says how it behaves."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from rampway.sandbox.wire import Json, invalid
+
+DOCKER_HUB = "docker.io"
+ESPV2_REPOSITORY = "gcr.io/endpoints-release/endpoints-runtime-serverless"
+ESPV2_TAGS = (("2.54", "2.54.0"), ("2", "2.55", "2.55.7"))
+MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
+INDEX = "application/vnd.oci.image.index.v1+json"
+
+_REFERENCE = re.compile(
+    r"(?:(?P<host>[\w-]+(?:\.[\w-]+)+(?::\d+)?|[\w-]+:\d+|localhost)/)?"
+    r"(?P<path>[a-z0-9][a-z0-9._/-]*)"
+    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>sha256:[0-9a-f]{64}))?",
+    re.ASCII,
+)
+
+
+class Reference(NamedTuple):
+    repository: str  # with the registry's host
+    tag: str
+    digest: str
+
+
+def parse(reference: str) -> Reference:
+    match = _REFERENCE.fullmatch(reference)
+    if not match:
+        raise invalid(f"{reference!r} is not an image path like [HOST/]PATH[:TAG][@DIGEST].")
+    host, path = match["host"] or DOCKER_HUB, match["path"]
+    if host in (DOCKER_HUB, "index.docker.io", "registry-1.docker.io"):
+        host, path = DOCKER_HUB, path if "/" in path else f"library/{path}"
+    digest = match["digest"] or ""
+    return Reference(f"{host}/{path}", match["tag"] or ("" if digest else "latest"), digest)
+
+
+@dataclass
+class Behaviour:
+    error_rate: float = 0.0  # share of requests answered 500
+    client_error_rate: float = 0.0  # share answered 404
+    latency_factor: float = 1.0
+    starts: bool = True
+
+    @classmethod
+    def of_tag(cls, tag: str) -> "Behaviour":
+        return cls(
+            error_rate=0.1 if tag.endswith("-errors") else 0.0,
+            latency_factor=3.0 if tag.endswith("-slow") else 1.0,
+            starts=not tag.endswith("-crash"),
+        )
+
+
+@dataclass
+class Image:
+    repository: str
+    digest: str
+    manifest: bytes
+    behaviour: Behaviour
+    espv2: bool = False
+    files: Mapping[str, bytes] = field(default_factory=dict)  # by absolute path
+    env: Mapping[str, str] = field(default_factory=dict)
+    child: "Image | None" = None  # an index's linux/amd64 image
+    deleted: bool = False
+
+    @property
+    def pinned(self) -> str:
+        return f"{self.repository}@{self.digest}"
+
+    @property
+    def media_type(self) -> str:
+        return INDEX if self.child else MANIFEST
+
+
+def _digest(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+class Images:
+    def __init__(self) -> None:
+        self.tags: dict[str, dict[str, Image]] = {}  # by repository, then tag
+        self._digests: dict[str, Image] = {}  # by pinned reference
+        self._pushes = 0
+        for tags in ESPV2_TAGS:
+            image = self._make(ESPV2_REPOSITORY, tags[-1], Behaviour())
+            self.tags.setdefault(ESPV2_REPOSITORY, {}).update(dict.fromkeys(tags, image))
+
+    def find(self, reference: str, *, invent: bool = True) -> Image | None:
+        """The image a reference names. Without `invent`, only one pushed or named before."""
+        repository, tag, digest = parse(reference)
+        if digest:
+            image = self._digests.get(f"{repository}@{digest}")
+        else:
+            image = self.tags.get(repository, {}).get(tag)
+        if image is None and invent and not tag.endswith("-missing"):
+            image = self._make(repository, digest or tag, Behaviour.of_tag(tag), digest)
+            if not digest:
+                self.tags.setdefault(repository, {})[tag] = image
+        return None if image is None or image.deleted else image
+
+    def push(
+        self,
+        reference: str,
+        *,
+        base: Image | None = None,
+        files: Mapping[str, bytes] | None = None,
+        env: Mapping[str, str] | None = None,
+        index: bool = False,
+    ) -> Image:
+        """Point a tag at a new digest, built on `base`. The old digest stays."""
+        repository, tag, _ = parse(reference)
+        self._pushes += 1
+        behaviour = replace(base.behaviour) if base else Behaviour.of_tag(tag)
+        image = self._make(repository, f"{tag}#{self._pushes}", behaviour, index=index)
+        for each in filter(None, (image, image.child)):
+            each.espv2 = base.espv2 if base else each.espv2
+            each.files = {**(base.files if base else {}), **(files or {})}
+            each.env = {**(base.env if base else {}), **(env or {})}
+        self.tags.setdefault(repository, {})[tag] = image
+        return image
+
+    def _make(
+        self,
+        repository: str,
+        seed: str,
+        behaviour: Behaviour,
+        digest: str = "",
+        index: bool = False,
+    ) -> Image:
+        config = {
+            "mediaType": "application/vnd.docker.container.image.v1+json",
+            "size": 1469,
+            "digest": _digest(f"{repository}:{seed}".encode()),
+        }
+        body = {"mediaType": MANIFEST, "config": config, "layers": []}
+        image = self._store(repository, body, behaviour, digest)
+        if digest or not (index or repository.startswith(f"{DOCKER_HUB}/")):
+            return image
+        arm = self._store(repository, {**body, "annotations": {"arch": "arm64"}}, behaviour)
+        arm.behaviour = Behaviour(starts=False)
+        entries = [
+            {
+                "mediaType": MANIFEST,
+                "size": len(child.manifest),
+                "digest": child.digest,
+                "platform": {"architecture": architecture, "os": "linux"},
+            }
+            for architecture, child in (("arm64", arm), ("amd64", image))
+        ]
+        parent = self._store(repository, {"mediaType": INDEX, "manifests": entries}, behaviour)
+        parent.child = image
+        return parent
+
+    def _store(self, repository: str, body: Json, behaviour: Behaviour, digest: str = "") -> Image:
+        manifest = json.dumps({"schemaVersion": 2, **body}).encode()
+        espv2 = repository.startswith("gcr.io/endpoints-release/endpoints-runtime")
+        image = Image(repository, digest or _digest(manifest), manifest, behaviour, espv2)
+        self._digests[image.pinned] = image
+        return image

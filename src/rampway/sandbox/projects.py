@@ -1,0 +1,54 @@
+"""Projects. Every one exists from the moment it is named."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from rampway.sandbox.wire import ApiError
+
+
+def number_of(project_id: str) -> str:
+    digest = hashlib.sha256(project_id.encode()).digest()
+    return str(10**11 + int.from_bytes(digest[:8]) % (9 * 10**11))
+
+
+@dataclass
+class Project:
+    id: str
+    number: str
+    # Full names. Unless listed, Google's own APIs are on and Endpoints services are off.
+    services: dict[str, bool] = field(default_factory=dict)
+    default_account_roles: set[str] = field(
+        default_factory=lambda: {"roles/editor", "roles/secretmanager.secretAccessor"}
+    )
+
+    @property
+    def default_account(self) -> str:
+        return f"{self.number}-compute@developer.gserviceaccount.com"
+
+    def enabled(self, service: str) -> bool:
+        return self.services.get(service, service.endswith(".googleapis.com"))
+
+    def require_api(self, api: str) -> None:
+        """`api` is a short name, such as "run"."""
+        service = f"{api}.googleapis.com"
+        if self.enabled(service):
+            return
+        link = (
+            f"https://console.developers.google.com/apis/api/{service}/overview?project={self.id}"
+        )
+        info = {
+            "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+            "reason": "SERVICE_DISABLED",
+            "domain": "googleapis.com",
+            "metadata": {
+                "service": service,
+                "consumer": f"projects/{self.id}",
+                "activationUrl": link,
+            },
+        }
+        raise ApiError(
+            "PERMISSION_DENIED",
+            f"{service} has not been used in project {self.id} before or it is disabled. "
+            f"Enable it by visiting {link} then retry.",
+            details=[info],
+        )

@@ -1,0 +1,147 @@
+"""The sandbox's one port."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from rampway.sandbox.assembly import assemble
+from rampway.sandbox.calls import Call, Calls
+from rampway.sandbox.connection import encode, read_request
+from rampway.sandbox.wire import ApiError, Reply, Request
+from rampway.sandbox.world import World
+
+_log = logging.getLogger(__name__)
+
+
+class Sandbox:
+    """Serves on loopback only, and never opens a connection of its own.
+
+    Each of `observers` is called before and after every Google API call, with the world locked.
+    One that raises ConnectionError cuts the call off there. Any other exception does too, and
+    `stop` raises it again, so that a failed assertion is not lost in a server thread.
+    """
+
+    def __init__(self, port: int = 0, speed: float = 1.0, seed: int = 0) -> None:
+        self.port = port
+        self.world = World(speed, seed)
+        self.observers: list[Callable[[Call], object]] = []
+        self._router = assemble(self.world)
+        self._calls = self.world.part(Calls)
+        self._stopping = threading.Event()
+        self._sockets: set[socket.socket] = set()
+        self._failures: list[Exception] = []
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def calls(self) -> list[Call]:
+        return self._calls.log
+
+    def start(self) -> Self:
+        listener = socket.create_server(("127.0.0.1", self.port), backlog=128)
+        self.port = listener.getsockname()[1]
+        self._stopping.clear()
+        self._sockets.add(listener)
+        self._acceptor = threading.Thread(target=self._accept, args=(listener,), daemon=True)
+        self._acceptor.start()
+        return self
+
+    def stop(self) -> None:
+        if self._sockets and not self._stopping.is_set():
+            self._stopping.set()
+            # Not every system wakes accept() when its socket is shut down; a connection does.
+            with suppress(OSError):
+                socket.create_connection(("127.0.0.1", self.port), timeout=1).close()
+            self._acceptor.join()
+            for connection in list(self._sockets):
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+        failures, self._failures = self._failures, []
+        if failures:
+            raise failures[0]
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _accept(self, listener: socket.socket) -> None:
+        with listener:
+            while not self._stopping.is_set():
+                with suppress(ConnectionError):
+                    connection, _ = listener.accept()
+                    self._sockets.add(connection)
+                    threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+        self._sockets.discard(listener)
+
+    def _serve(self, connection: socket.socket) -> None:
+        with suppress(OSError), connection, connection.makefile("rb") as stream:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            try:
+                while request := read_request(stream):
+                    connection.sendall(self._answer(request))
+                    if request.headers.get("connection", "").lower() == "close":
+                        break
+            except ValueError as error:
+                connection.sendall(encode(Reply.text(400, f"Bad request: {error}")))
+        self._sockets.discard(connection)
+
+    def _answer(self, request: Request) -> bytes:
+        if request.method == "CONNECT":
+            return encode(Reply.text(403, "The sandbox forwards nothing."))
+        world = self.world
+        with world.turn(writes=False):
+            if reply := world.hooks.serve_host(request):
+                return encode(reply, head=request.method == "HEAD")
+        if request.path.startswith("/sandbox/"):
+            writes = request.method != "GET" and not request.path.startswith("/sandbox/clock")
+            with world.turn(writes=writes):
+                return self._dispatch(request)[1]
+        return self._call_api(request)
+
+    def _call_api(self, request: Request) -> bytes:
+        with self.world.turn(writes=False):
+            call = Call(request, self.world.now)
+            self._observe(call)
+            fault = self._calls.faults.strike(request)
+            if fault is None or fault.kind == "lost_reply":
+                with self.world.turn(writes=call.writes):
+                    call.status, answer = self._dispatch(request)
+            elif fault.kind == "status":
+                call.status, answer = (
+                    fault.status,
+                    encode(fault.reply(), head=call.method == "HEAD"),
+                )
+            else:
+                call.status = 0
+            self._calls.log.append(call)
+            self._observe(call)
+        if fault is None or fault.kind == "status":
+            return answer
+        if fault.kind == "hang":
+            self._stopping.wait(fault.seconds)
+        raise ConnectionAbortedError
+
+    def _dispatch(self, request: Request) -> tuple[int, bytes]:
+        try:
+            reply = self._router.dispatch(request)
+        except Exception as error:
+            _log.exception("The sandbox failed on %s %s", request.method, request.path)
+            reply = ApiError("INTERNAL", f"The sandbox itself failed: {error!r}").reply()
+        return reply.status, encode(reply, head=request.method == "HEAD")
+
+    def _observe(self, call: Call) -> None:
+        try:
+            for observer in list(self.observers):
+                observer(call)
+        except ConnectionError:
+            raise
+        except Exception as error:
+            self._failures.append(error)
+            raise ConnectionAbortedError from error
