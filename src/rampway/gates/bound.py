@@ -1,0 +1,117 @@
+"""Sequential evidence that the candidate is within its margin.
+
+This is Wald's test of "the same as stable" against "worse by the whole allowance". The noise is
+the larger of what sampling explains and what the minutes really show.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rampway.gates.harm import TOLERATED_RATIO
+from rampway.gates.pairs import Pair
+
+PROOF = math.log(20)
+"""The log likelihood ratio that promotes: a candidate right at its margin gets there 1 in 20."""
+
+Row = tuple[float, float, float, float]
+"""A minute's sum and number of requests on the candidate, then on the stable revision."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Both revisions' means, with the effective number of requests behind each."""
+
+    candidate: float
+    candidate_size: float
+    stable: float
+    stable_size: float
+    scatter: float = 0.0  # the variance of the difference, judged by how the minutes disagree
+
+    @property
+    def difference(self) -> float:
+        return self.candidate - self.stable
+
+    def variance(self, candidate: float, stable: float) -> float:
+        """Of the difference, given the variance of one request on each revision."""
+        return max(candidate / self.candidate_size + stable / self.stable_size, self.scatter)
+
+    def interval(self, variance: float) -> tuple[float, float]:
+        reach = 1.96 * math.sqrt(variance)
+        return self.difference - reach, self.difference + reach
+
+
+def compare(pairs: Sequence[Pair], rows: Sequence[Row]) -> Comparison | None:
+    """Weigh each minute alike on both sides (Mantel-Haenszel), so shared trouble cancels."""
+    alone = sum(not pair.concurrent for pair in pairs)
+    weight = mine = theirs = my_noise = their_noise = 0.0
+    terms = []
+    for pair, (total, size, stable_total, stable_size) in zip(pairs, rows, strict=True):
+        if not size or not stable_size:
+            continue
+        mean, stable_mean = total / size, stable_total / stable_size
+        if not pair.concurrent:
+            stable_size /= alone  # the same earlier minutes stand in many times
+        w = size * stable_size / (size + stable_size)
+        weight += w
+        mine += w * mean
+        theirs += w * stable_mean
+        my_noise += w * w / size
+        their_noise += w * w / stable_size
+        terms.append((w, mean - stable_mean))
+    if not terms:
+        return None
+    difference, square = (mine - theirs) / weight, weight * weight
+    scatter = 0.0
+    if len(terms) > 1:
+        residue = sum([(w * (d - difference)) ** 2 for w, d in terms])
+        scatter = residue / square * len(terms) / (len(terms) - 1)
+    return Comparison(
+        mine / weight, square / my_noise, theirs / weight, square / their_noise, scatter
+    )
+
+
+def allowance(stable_rate: float, margin: float) -> float:
+    """The rise in a failure rate that must be ruled out."""
+    return margin + (TOLERATED_RATIO - 1) * stable_rate
+
+
+def rate_interval(rates: Comparison) -> tuple[float, float]:
+    """A 95% interval for the difference that keeps its width when nothing failed."""
+
+    def noise(rate: float, size: float) -> float:
+        padded = (rate * size + 1) / (size + 2)
+        return padded * (1 - padded)
+
+    low, high = rates.interval(
+        rates.variance(
+            noise(rates.candidate, rates.candidate_size), noise(rates.stable, rates.stable_size)
+        )
+    )
+    return max(low, -1), min(high, 1)
+
+
+def rate_support(rates: Comparison, rise: float) -> float:
+    """The log quasi-likelihood of equal rates against a candidate that is `rise` higher."""
+    bad, stable_bad = rates.candidate * rates.candidate_size, rates.stable * rates.stable_size
+    size, both = rates.candidate_size + rates.stable_size, bad + stable_bad
+
+    def poisson(rate: float, stable_rate: float) -> float:
+        return (
+            bad * math.log(max(rate, 1e-300))
+            + stable_bad * math.log(max(stable_rate, 1e-300))
+            - rate * rates.candidate_size
+            - stable_rate * rates.stable_size
+        )
+
+    # The stable rate that best fits a candidate `rise` higher is the root of a quadratic.
+    slope = both - size * rise
+    base = (slope + math.sqrt(slope * slope + 4 * size * stable_bad * rise)) / (2 * size)
+    sampling = rates.candidate / rates.candidate_size + rates.stable / rates.stable_size
+    dispersion = max(rates.scatter / sampling, 1) if sampling else 1
+    return (poisson(both / size, both / size) - poisson(base + rise, base)) / dispersion
+
+
+def shift_support(difference: float, variance: float, rise: float) -> float:
+    """The same for a difference with normal noise."""
+    return rise * (rise / 2 - difference) / variance

@@ -1,0 +1,156 @@
+"""What the gates read: each revision's requests, minute by minute."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+LAG = 180.0
+"""Seconds after a minute's end until Cloud Monitoring has all of it."""
+
+REJECTION_CODES = frozenset({401, 403, 404, 405})
+MAX_ENTRIES = 180
+
+FLOOR_MS = 10.0
+BUCKET_WIDTH = math.log(1.1)
+_LAST_BUCKET = 135  # an hour, Cloud Run's longest request
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Latencies. Bucket i ends at 10 ms x 1.1^i, and `counts` begins at bucket `first`."""
+
+    first: int = 0
+    counts: tuple[int, ...] = ()
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts)
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        buckets = Counter(dict(enumerate(self.counts, self.first)))
+        buckets.update(dict(enumerate(other.counts, other.first)))
+        return _packed(buckets)
+
+    def slower_than(self, ms: float) -> float:
+        """How many requests took longer, counting a part of the bucket that holds `ms`."""
+        position = math.log(ms / FLOOR_MS) / BUCKET_WIDTH + 1 - self.first
+        if position <= 0:
+            return self.total
+        index = int(position)
+        if index >= len(self.counts):
+            return 0
+        return sum(self.counts[index:]) - self.counts[index] * (position - index)
+
+    def percentile(self, percent: float) -> float | None:
+        """The latency in ms that this share of requests stayed under; None without any."""
+        rank = self.total * percent / 100
+        for bucket, count in enumerate(self.counts, self.first):
+            if count and rank <= count:
+                return FLOOR_MS * math.exp((bucket - 1 + rank / count) * BUCKET_WIDTH)
+            rank -= count
+        return None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One revision's requests. `errors` are 5xx; `rejections` are `REJECTION_CODES`."""
+
+    requests: int = 0
+    errors: int = 0
+    rejections: int = 0
+    latency: Histogram = Histogram()
+
+    def __post_init__(self) -> None:
+        if min(self.errors, self.rejections) < 0 or self.errors + self.rejections > self.requests:
+            raise ValueError("errors and rejections must be among the requests")
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.requests + other.requests,
+            self.errors + other.errors,
+            self.rejections + other.rejections,
+            self.latency + other.latency,
+        )
+
+
+@dataclass(frozen=True)
+class Minute:
+    """A settled minute of both revisions, at the candidate's share `percent`.
+
+    Minutes from before the release, at 0 percent, give a stage at 100 percent something to be
+    compared with. `span` is above 1 only where `bounded` has merged old minutes.
+    """
+
+    start: float
+    percent: int
+    candidate: Counts
+    stable: Counts
+    span: int = 1
+
+    @property
+    def end(self) -> float:
+        return self.start + 60 * self.span
+
+
+def histogram(bounds_ms: Sequence[float], counts: Sequence[int]) -> Histogram:
+    """Convert a Monitoring distribution.
+
+    `counts[0]` lies below `bounds_ms[0]` and `counts[len(bounds_ms)]` above the last bound.
+    Trailing zeros may be missing. Everything under 10 ms counts as equally fast.
+    """
+    edges = [max(bound, FLOOR_MS / 1.1) for bound in bounds_ms]
+    if not edges:
+        return Histogram()
+    middles = [edges[0] / 1.05, *(math.sqrt(a * b) for a, b in pairwise(edges)), edges[-1] * 1.05]
+    buckets: Counter[int] = Counter()
+    for ms, count in zip(middles, counts, strict=False):
+        bucket = math.ceil(math.log(ms / FLOOR_MS) / BUCKET_WIDTH)
+        buckets[min(max(bucket, 0), _LAST_BUCKET)] += count
+    return _packed(buckets)
+
+
+def without_probes(counts: Counts, statuses: Iterable[int]) -> Counts:
+    """Take out our own probes, given the HTTP status of each that this revision answered."""
+    probes = list(statuses)
+    if not probes:
+        return counts
+    failed = sum(status >= 500 for status in probes)
+    rejected = sum(status in REJECTION_CODES for status in probes)
+    errors = max(counts.errors - failed, 0)
+    rejections = max(counts.rejections - rejected, 0)
+    served = counts.requests - counts.errors - counts.rejections
+    requests = errors + rejections + max(served - (len(probes) - failed - rejected), 0)
+    # Monitoring does not say which latencies were the probes', so every bucket shrinks alike.
+    kept = requests / max(counts.requests, 1)
+    running = [0, *(round(total * kept) for total in accumulate(counts.latency.counts))]
+    thinned = enumerate((b - a for a, b in pairwise(running)), counts.latency.first)
+    return Counts(requests, errors, rejections, _packed(dict(thinned)))
+
+
+def bounded(minutes: Sequence[Minute]) -> list[Minute]:
+    """Merge old neighbours until `MAX_ENTRIES` are left. No request is dropped."""
+    kept = list(minutes)
+
+    def cost(index: int) -> tuple[bool, float]:
+        a, b = kept[index], kept[index + 1]
+        return a.percent != b.percent, b.end - a.start
+
+    while len(kept) > MAX_ENTRIES:
+        index = min(range(len(kept) - MAX_ENTRIES // 3), key=cost)
+        a, b = kept[index], kept[index + 1]
+        span = round((b.end - a.start) / 60)
+        percent = min(a.percent, b.percent)
+        kept[index : index + 2] = [
+            Minute(a.start, percent, a.candidate + b.candidate, a.stable + b.stable, span)
+        ]
+    return kept
+
+
+def _packed(buckets: Mapping[int, int]) -> Histogram:
+    used = [bucket for bucket, count in buckets.items() if count]
+    if not used:
+        return Histogram()
+    span = range(min(used), max(used) + 1)
+    return Histogram(span.start, tuple(buckets.get(bucket, 0) for bucket in span))

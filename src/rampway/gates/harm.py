@@ -1,0 +1,176 @@
+"""Sequential evidence that the candidate is worse.
+
+Each test is an e-process: if the candidate is healthy, the chance that it ever reaches 1/alpha is
+at most alpha, however often it is read (Ville's inequality). A test returns the first crossing,
+so someone who looks late gets the verdict of someone who looked every minute.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from operator import mul
+
+from rampway.gates.pairs import Pair
+
+BUDGET = {
+    "errors": 0.002,
+    "errors collapse": 0.002,
+    "rejections": 0.001,
+    "rejections collapse": 0.001,
+    "typical latency": 0.002,
+    "slow requests": 0.001,
+    "logs": 0.001,
+}
+"""Each test's share of the 1% chance of rolling back a healthy release."""
+
+TOLERATED_RATIO = 1.25
+
+# A minute's effect is the log of how much worse than tolerated the candidate was in it. Effects
+# scatter around 0 (healthy) or a shift (harm) by an unknown wander, and a few are simply odd.
+_STEP = 0.25
+_EFFECTS = tuple(index * _STEP for index in range(-24, 33))
+_SHIFTS = (0.45, 1.0, 1.7, 2.6, 4.0, 6.0)
+_WANDERS = (0.2, 0.5, 1.1, 2.2)
+_ODD_MINUTES = 0.03
+
+# Without a concurrent stable revision a dependency's outage looks like harm. Capping what a
+# minute can prove makes the test wait about ten minutes for it to pass.
+_CAP_ALONE = 2.7
+
+Evidence = tuple[tuple[float, ...], tuple[float, ...]]
+"""A minute's likelihood if healthy, per wander, and its ratio for each (wander, shift)."""
+
+
+def first_shift(
+    pairs: Sequence[Pair], evidence: Iterable[Evidence | None], alpha: float
+) -> slice | None:
+    """The pairs that first prove a lasting shift, if any do.
+
+    The likelihood of harm, averaged over its size, its onset and the wander, is divided by the
+    likelihood of health under the wander that fits best. That is valid for each of the wanders.
+    """
+    width = len(_SHIFTS)
+    fit = [1.0] * len(_WANDERS)
+    wealth = [0.0] * (width * len(_WANDERS))
+    goal = len(wealth) / alpha
+    onset, stake = 0, 0.0
+    for index, (pair, minute) in enumerate(zip(pairs, evidence, strict=True)):
+        stake += pair.stake
+        if minute is None:
+            continue
+        healthy, ratios = minute
+        if not pair.concurrent:
+            ratios = tuple(min(ratio, _CAP_ALONE) for ratio in ratios)
+        wealth = [(held + stake) * ratio for held, ratio in zip(wealth, ratios, strict=False)]
+        # The floor keeps a wander in play after days of minutes that spoke against it.
+        fit = list(map(mul, fit, healthy))
+        best = max(fit)
+        fit = [value / best + 1e-100 for value in fit]
+        total = sum(wealth)
+        if total >= goal:
+            weighed = (f * sum(wealth[k * width : (k + 1) * width]) for k, f in enumerate(fit))
+            if sum(weighed) >= goal:
+                return slice(onset, index + 1)
+            wealth = [min(held, 1e200) for held in wealth]
+        elif total < len(wealth) / 10:
+            onset = index + (sum(ratios) < len(ratios))
+        stake = 0.0
+    return None
+
+
+@lru_cache(maxsize=4096)
+def count_evidence(
+    bad: float, requests: int, stable_bad: float, stable_requests: int
+) -> Evidence | None:
+    """Given a minute's bad requests, how they fell between the revisions.
+
+    Whatever hit both revisions changes how many there are, but not how they are shared.
+    """
+    if not requests or not stable_requests or not bad + stable_bad:
+        return None
+    # Large counts are tempered, so that the likelihood is never narrower than the grid.
+    temper = 1 / (1 + _STEP**2 * bad * stable_bad / (bad + stable_bad))
+    mine, both = bad * temper, (bad + stable_bad) * temper
+    odds = TOLERATED_RATIO * requests / stable_requests
+    return _weigh([mine * x - both * math.log1p(odds * math.exp(x)) for x in _EFFECTS])
+
+
+def measured_evidence(effect: float, variance: float) -> Evidence:
+    """The same for an effect that was measured with normal noise."""
+    spread = 2 * (variance + _STEP**2)
+    return _weigh([-((x - effect) ** 2) / spread for x in _EFFECTS])
+
+
+def _weigh(log_likelihood: Sequence[float]) -> Evidence:
+    top = max(log_likelihood)
+    curve = [math.exp(value - top) for value in log_likelihood]
+    odd = _ODD_MINUTES * sum(curve) / len(curve)
+    healthy: list[float] = []
+    ratios: list[float] = []
+    for kernels in _kernels():
+        null, *shifted = [odd + sum(map(mul, curve[reach], weights)) for reach, weights in kernels]
+        healthy.append(null)
+        ratios += [value / null for value in shifted]
+    return tuple(healthy), tuple(ratios)
+
+
+@cache
+def _kernels() -> list[list[tuple[slice, list[float]]]]:
+    return [[_kernel(shift, wander) for shift in (0, *_SHIFTS)] for wander in _WANDERS]
+
+
+def _kernel(shift: float, wander: float) -> tuple[slice, list[float]]:
+    near = [index for index, x in enumerate(_EFFECTS) if abs(x - shift) < 4 * wander]
+    weights = [math.exp(-(((_EFFECTS[index] - shift) / wander) ** 2) / 2) for index in near]
+    scale = (1 - _ODD_MINUTES) / sum(weights)
+    return slice(near[0], near[-1] + 1), [weight * scale for weight in weights]
+
+
+def collapse_level(usual: float, *, concurrent: bool, margin: float) -> float:
+    """The failure rate that neither wander nor an odd minute explains."""
+    floor = max(0.1 if concurrent else 0.5, margin)
+    return min(floor + 4 * usual, (3 + usual) / 4, 0.999)
+
+
+def first_collapse(
+    pairs: Sequence[Pair], bad: Iterable[tuple[int, int]], margin: float, alpha: float
+) -> slice | None:
+    """The pairs that first prove that the candidate fails wholesale. One can be enough."""
+    wealth, onset, stable_bad, stable_requests = 0.0, 0, 0, 0
+    for index, (pair, (mine, theirs)) in enumerate(zip(pairs, bad, strict=True)):
+        stable_bad += theirs
+        stable_requests += pair.stable.requests
+        requests = pair.candidate.requests
+        if mine * 10 <= requests:
+            wealth, onset = 0.0, index + 1
+            continue
+        usual = stable_bad / max(stable_requests, 1)
+        level = collapse_level(usual, concurrent=pair.concurrent, margin=margin)
+        excuse = _log_binomial(mine, requests, min(level, mine / requests))
+        if pair.concurrent:
+            excuse = max(excuse, _log_shared(mine, requests, theirs, pair.stable.requests))
+        # The bet: half that every request fails, half spread over every count.
+        bet = 0.5 * (mine == requests) + 0.5 / (requests + 1)
+        wealth = (wealth + pair.stake) * bet * math.exp(min(-excuse, 100))
+        if wealth >= 1 / alpha:
+            return slice(onset, index + 1)
+    return None
+
+
+def _log_shared(bad: int, requests: int, stable_bad: int, stable_requests: int) -> float:
+    """The chance of this split if the failures fell on requests at random (hypergeometric)."""
+    if bad * stable_requests <= stable_bad * requests:
+        return 0.0
+    return (
+        _log_choose(requests, bad)
+        + _log_choose(stable_requests, stable_bad)
+        - _log_choose(requests + stable_requests, bad + stable_bad)
+    )
+
+
+def _log_binomial(k: int, n: int, rate: float) -> float:
+    return _log_choose(n, k) + k * math.log(rate) + (n - k) * math.log1p(-rate)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -1,0 +1,116 @@
+"""The gate on latency: the typical request, and the share of very slow ones."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import mul
+from typing import NamedTuple
+
+from rampway.gates import bound, harm
+from rampway.gates.bound import Row
+from rampway.gates.counts import BUCKET_WIDTH, FLOOR_MS, Histogram
+from rampway.gates.pairs import Pair
+from rampway.gates.rates import describe, first_rise
+from rampway.gates.settings import LatencyGate
+from rampway.gates.verdict import Outcome, Verdict, duration
+
+_SLOW = 4  # times the typical latency
+_SLOW_DID = f"took over {_SLOW} times the typical latency for"
+_NEGLIGIBLE_SLOW = 0.01
+_EFFECT_SCALE = 2  # a doubled latency is as plain a change as a fourfold error rate
+
+
+class _Reading(NamedTuple):
+    logs: Row  # sums of log latencies: their mean is the log of the typical latency
+    squares: float
+    slow: Row
+    evidence: harm.Evidence
+
+
+def judge_latency(pairs: Sequence[Pair], gate: LatencyGate) -> Verdict:
+    def verdict(outcome: Outcome, sentence: str, *, suspect: bool = False) -> Verdict:
+        return Verdict("latency", outcome, gate.mode == "report", sentence, suspect)
+
+    if not any(pair.candidate.latency.counts for pair in pairs):
+        requests = sum(pair.candidate.requests for pair in pairs)
+        sentence = f"Monitoring has no latency for the candidate's {requests:,} requests."
+        return verdict(Outcome.CANNOT_MEASURE, sentence)
+    pairs = [p for p in pairs if p.candidate.latency.counts and p.stable.latency.counts]
+    rise = math.log1p(gate.margin / 100)
+    readings = [_read(p.candidate.latency, p.stable.latency, rise / 2) for p in pairs]
+    typical = _typical(pairs, readings)
+    if typical is None:
+        sentence = "The stable revision has no latency to compare the candidate's with."
+        return verdict(Outcome.NOT_ENOUGH_EVIDENCE, sentence)
+    logs, variance, facts = typical
+    slow = [reading.slow for reading in readings]
+    evidence = (reading.evidence for reading in readings)
+    if proof := harm.first_shift(pairs, evidence, harm.BUDGET["typical latency"]):
+        *_, facts = _typical(pairs[proof], readings[proof]) or typical
+        return verdict(Outcome.FAIL, f"{facts}: it is slower.")
+    if proof := first_rise(pairs, slow, _NEGLIGIBLE_SLOW, harm.BUDGET["slow requests"]):
+        facts = describe(_SLOW_DID, pairs[proof], slow[proof])
+        return verdict(Outcome.FAIL, f"{facts}: it is slower.")
+    tail = bound.compare(pairs, slow)
+    if tail and bound.rate_interval(tail)[0] > bound.allowance(tail.stable, 2 * _NEGLIGIBLE_SLOW):
+        facts = describe(_SLOW_DID, pairs, slow)
+    elif logs.interval(variance)[0] <= rise:
+        slowdown = f"a slowdown of {gate.margin:g}%"
+        if bound.shift_support(logs.difference, variance, rise) >= bound.PROOF:
+            return verdict(Outcome.PASS, f"{facts}: {slowdown} is ruled out.")
+        return verdict(Outcome.NOT_ENOUGH_EVIDENCE, f"{facts}: {slowdown} is not yet ruled out.")
+    sentence = f"{facts}: it looks slower, but that may yet pass."
+    return verdict(Outcome.NOT_ENOUGH_EVIDENCE, sentence, suspect=True)
+
+
+def _typical(
+    pairs: Sequence[Pair], readings: Sequence[_Reading]
+) -> tuple[bound.Comparison, float, str] | None:
+    """Log latencies compared, the variance of their difference, and the facts in words."""
+    logs = bound.compare(pairs, [reading.logs for reading in readings])
+    if logs is None:
+        return None
+    size = sum(reading.logs[1] for reading in readings)
+    both = size + sum(reading.logs[3] for reading in readings)
+    spread = _spread(sum(reading.squares for reading in readings), both - 2 * len(readings))
+    variance = logs.variance(spread, spread)
+    low, high = map(math.exp, logs.interval(variance))
+    facts = (
+        f"In {duration(sum(pair.minutes for pair in pairs))} the candidate's {size:,.0f} requests "
+        f"typically took {math.exp(logs.candidate):,.0f} ms against "
+        f"{math.exp(logs.stable):,.0f} ms on the stable revision, "
+        f"{math.exp(logs.difference):.2f} times as long (95% interval {low:.2f} to {high:.2f})"
+    )
+    return logs, variance, facts
+
+
+@lru_cache(maxsize=512)
+def _read(candidate: Histogram, stable: Histogram, tolerated: float) -> _Reading:
+    size, mean, squares = _log_moments(candidate)
+    stable_size, stable_mean, stable_squares = _log_moments(stable)
+    squares += stable_squares
+    variance = _spread(squares, size + stable_size - 2) * (1 / size + 1 / stable_size)
+    effect = _EFFECT_SCALE * (mean - stable_mean - tolerated)
+    # A minute that is slow all round is the first test's business, and does not count twice.
+    slow = candidate.slower_than(_SLOW * math.exp(max(mean, stable_mean)))
+    return _Reading(
+        (mean * size, size, stable_mean * stable_size, stable_size),
+        squares,
+        (slow, size, stable.slower_than(_SLOW * math.exp(stable_mean)), stable_size),
+        harm.measured_evidence(effect, _EFFECT_SCALE**2 * variance),
+    )
+
+
+def _log_moments(latency: Histogram) -> tuple[int, float, float]:
+    """The number of requests, their mean log latency, and the squares around it."""
+    size, places = latency.total, range(len(latency.counts))
+    weighted = list(map(mul, places, latency.counts))
+    centre = sum(weighted) / size
+    squares = sum(map(mul, places, weighted)) - size * centre**2
+    mean = math.log(FLOOR_MS) + (latency.first + centre - 0.5) * BUCKET_WIDTH
+    return size, mean, squares * BUCKET_WIDTH**2
+
+
+def _spread(squares: float, freedom: float) -> float:
+    """One request's variance, taken to be wide until a few requests have shown otherwise."""
+    return (squares + 4) / (freedom + 4)

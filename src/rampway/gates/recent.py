@@ -1,0 +1,86 @@
+"""The fast abort: request logs from the minutes that Monitoring has not settled yet."""
+
+import math
+from collections.abc import Sequence
+
+from rampway.gates import harm
+from rampway.gates.counts import Minute
+from rampway.gates.rates import ANSWERS, Kind
+from rampway.gates.settings import GateSettings
+from rampway.gates.verdict import Outcome, Verdict
+
+LOG_GATE = "logs"
+
+# When the request rate is unknown, only a ratio far beyond any wander shows a collapse.
+_BLIND_RATIO = 30.0
+
+
+def assess_recent(
+    candidate_failed: int,
+    stable_failed: int,
+    *,
+    percent: int,
+    seconds: float,
+    minutes: Sequence[Minute],
+    settings: GateSettings,
+    requests_per_second: float | None = None,
+    kind: Kind = "errors",
+) -> Verdict:
+    """Fail a candidate that is failing wholesale. This never passes.
+
+    The counts come from one log query over both revisions, for a time in which `percent` was in
+    force throughout. `seconds` is the time that the entries read cover: for a read that was cut
+    off at its cap, from its first entry to its last. The service's request rate is taken from
+    the latest `minutes`, or else from `requests_per_second`.
+    """
+    gate = settings.errors if kind == "errors" else settings.rejections
+    share, seconds = percent / 100, max(seconds, 1)
+    requests = (_request_rate(minutes) or requests_per_second or 0) * seconds
+    evidence = []
+    if 0 < share < 1:
+        odds = (harm.TOLERATED_RATIO if requests else _BLIND_RATIO) * share / (1 - share)
+        evidence.append(_lopsided(candidate_failed, stable_failed, odds / (1 + odds)))
+    if share and requests:
+        concurrent = share < 1
+        usual = max(
+            stable_failed / (requests * (1 - share)) if concurrent else 0,
+            sum(getattr(m.stable, kind) for m in minutes)
+            / max(sum(m.stable.requests for m in minutes), 1),
+        )
+        level = harm.collapse_level(usual, concurrent=concurrent, margin=gate.margin / 100)
+        evidence.append(_excess(candidate_failed, level * share * requests))
+    # One look a minute for each kind: the looks' shares of the budget add up to about all of it.
+    age = sum(minute.span for minute in minutes if minute.percent)
+    alpha = harm.BUDGET[LOG_GATE] / 2 * 30 / (age + 30) ** 2
+    failed = gate.mode != "off" and min(evidence, default=0) >= -math.log(alpha)
+    sentence = (
+        f"In {seconds:.0f} seconds of request logs the candidate, with {percent}% of the traffic, "
+        f"answered {ANSWERS[kind]} {candidate_failed:,} times and the stable revision "
+        f"{stable_failed:,} times: "
+    )
+    if failed:
+        sentence += f"the chance of that by luck is under 1 in {1 / alpha:,.0f}."
+    else:
+        sentence += "that shows no collapse."
+    outcome = Outcome.FAIL if failed else Outcome.NOT_ENOUGH_EVIDENCE
+    return Verdict(LOG_GATE, outcome, gate.mode != "enforce", sentence)
+
+
+def _request_rate(minutes: Sequence[Minute]) -> float:
+    """The busiest of the last few minutes: guessing high only makes an abort harder."""
+    rates = ((m.candidate.requests + m.stable.requests) / (60 * m.span) for m in minutes[-5:])
+    return max(rates, default=0)
+
+
+def _lopsided(mine: int, theirs: int, chance: float) -> float:
+    """Minus the log of a bound on the binomial tail (Chernoff)."""
+    both = mine + theirs
+    if mine <= both * chance:
+        return 0
+    rest = theirs * math.log(theirs / (both * (1 - chance))) if theirs else 0
+    return mine * math.log(mine / (both * chance)) + rest
+
+
+def _excess(seen: int, expected: float) -> float:
+    """The same for the Poisson tail."""
+    return seen * math.log(seen / expected) - seen + expected if seen > expected else 0

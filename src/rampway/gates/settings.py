@@ -1,0 +1,132 @@
+"""The spec's `rollout.gates`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _mode(value: object) -> object:
+    if value is False:  # YAML reads a bare `off` as false
+        return "off"
+    return value.lower() if isinstance(value, str) else value
+
+
+def _aligner(value: object) -> object:
+    return "ALIGN_" + value.upper().removeprefix("ALIGN_") if isinstance(value, str) else value
+
+
+Mode = Annotated[Literal["enforce", "report", "off"], BeforeValidator(_mode)]
+Aligner = Annotated[
+    Literal[
+        "ALIGN_MEAN",
+        "ALIGN_MIN",
+        "ALIGN_MAX",
+        "ALIGN_SUM",
+        "ALIGN_COUNT",
+        "ALIGN_DELTA",
+        "ALIGN_RATE",
+        "ALIGN_FRACTION_TRUE",
+        "ALIGN_PERCENTILE_05",
+        "ALIGN_PERCENTILE_50",
+        "ALIGN_PERCENTILE_95",
+        "ALIGN_PERCENTILE_99",
+    ],
+    BeforeValidator(_aligner),
+]
+
+_MODE = "`enforce` rolls back on failure, `report` only shows the verdict, `off` skips the gate."
+_MARGIN = (
+    "Percentage points by which the candidate's rate may exceed 1.25 times the stable "
+    "revision's. Promotion waits until more than this is ruled out."
+)
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class RateGate(_Settings):
+    """Compares the share of requests that fail."""
+
+    mode: Mode = Field(default="enforce", description=_MODE)
+    margin: float = Field(default=0.5, ge=0.001, le=50, description=_MARGIN)
+    max_percent: float | None = Field(
+        default=None,
+        ge=0.0001,
+        lt=100,
+        description="Also fail above this percentage of requests, whatever the stable one does.",
+    )
+
+
+class RejectionGate(RateGate):
+    """Compares the share of requests answered with 401, 403, 404 or 405."""
+
+    margin: float = Field(default=2.0, ge=0.001, le=50, description=_MARGIN)
+
+
+class LatencyGate(_Settings):
+    """Compares typical latency and the share of very slow requests."""
+
+    mode: Mode = Field(default="enforce", description=_MODE)
+    margin: float = Field(
+        default=50.0,
+        ge=5,
+        le=1000,
+        description="A slowdown, in percent, that must be ruled out before promotion.",
+    )
+    max_ms: float | None = Field(
+        default=None,
+        ge=10,
+        description="Also fail if `percentile` is above this, whatever the stable revision does.",
+    )
+    percentile: float = Field(
+        default=99.0, ge=50, le=99.99, description="The percentile that `max_ms` limits."
+    )
+
+
+class MetricGate(_Settings):
+    """Fixed limits on any Cloud Monitoring metric."""
+
+    name: str = Field(min_length=1, max_length=63, description="The gate's name in verdicts.")
+    filter: str = Field(
+        min_length=1, description="A Cloud Monitoring filter that names one `metric.type`."
+    )
+    aligner: Aligner = Field(
+        default="ALIGN_MEAN", description="How Monitoring turns each minute into one number."
+    )
+    max: float | None = Field(default=None, description="The highest healthy value.")
+    min: float | None = Field(default=None, description="The lowest healthy value.")
+    for_minutes: int = Field(
+        default=3, ge=1, le=60, description="How many points in a row past a limit fail the gate."
+    )
+    report_only: bool = Field(default=False, description="Show the verdict without acting on it.")
+
+    @model_validator(mode="after")
+    def _has_limits(self) -> Self:
+        if self.max is None and self.min is None:
+            raise ValueError("a metric gate needs `max`, `min` or both")
+        if self.max is not None and self.min is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so no value could pass")
+        return self
+
+
+class GateSettings(_Settings):
+    """What a candidate must show to get more traffic."""
+
+    errors: RateGate = Field(default=RateGate(), description="The gate on 5xx answers.")
+    rejections: RejectionGate = Field(
+        default=RejectionGate(), description="The gate on 401, 403, 404 and 405 answers."
+    )
+    latency: LatencyGate = Field(default=LatencyGate(), description="The gate on latency.")
+    metrics: tuple[MetricGate, ...] = Field(
+        default=(), max_length=20, description="Gates on other Cloud Monitoring metrics."
+    )
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        taken = {"errors", "rejections", "latency", "logs"}
+        for metric in self.metrics:
+            if metric.name in taken:
+                raise ValueError(f"two gates are named {metric.name!r}; rename the metric gate")
+            taken.add(metric.name)
+        return self

@@ -1,0 +1,42 @@
+"""A gate's answer."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    NOT_ENOUGH_EVIDENCE = "not_enough_evidence"
+    CANNOT_MEASURE = "cannot_measure"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`suspect` marks a candidate that looks bad without proof yet: it gets no more traffic."""
+
+    gate: str
+    outcome: Outcome
+    report_only: bool
+    sentence: str
+    suspect: bool = False
+
+    @property
+    def rejects(self) -> bool:
+        """Whether this verdict calls for a rollback."""
+        return self.outcome is Outcome.FAIL and not self.report_only
+
+
+def share_of(part: float, whole: float) -> str:
+    """For example "15 of 1,500 requests (1.00%)"."""
+    return f"{part:,.0f} of {whole:,.0f} requests ({part / max(whole, 1):.2%})"
+
+
+def duration(minutes: float) -> str:
+    """For example "1 minute", "2.5 hours" or "3.0 days"."""
+    if minutes >= 2880:
+        return f"{minutes / 1440:,.1f} days"
+    if minutes >= 120:
+        return f"{minutes / 60:.1f} hours"
+    whole = max(round(minutes), 1)
+    return "1 minute" if whole == 1 else f"{whole} minutes"
