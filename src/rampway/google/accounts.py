@@ -1,0 +1,42 @@
+"""IAM service accounts."""
+
+from rampway.google.calls import segment
+from rampway.google.connection import Connection
+from rampway.google.discovery import DiscoveryAdapter, collection
+
+_ACT_AS = "iam.serviceAccounts.actAs"
+_SUFFIX = ".iam.gserviceaccount.com"
+
+
+class Accounts(DiscoveryAdapter):
+    host = "iam.googleapis.com"
+    read_role = "roles/iam.serviceAccountUser"
+    write_role = "roles/iam.serviceAccountCreator"
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._accounts = collection("iam", "v1", "projects.serviceAccounts")
+
+    def exists(self, email: str) -> bool:
+        request = self._accounts.get(name=self._name(email))
+        return self._find(f"read account {email}", lambda: self._execute(request)) is not None
+
+    def create(self, account_id: str, display_name: str) -> None:
+        request = self._accounts.create(
+            name=f"projects/{self._project}",
+            body={"accountId": account_id, "serviceAccount": {"displayName": display_name}},
+        )
+        self._write_unless(409, f"create account {account_id}", lambda: self._execute(request))
+
+    def may_act_as(self, email: str) -> bool:
+        request = self._accounts.testIamPermissions(
+            resource=self._name(email), body={"permissions": [_ACT_AS]}
+        )
+        held = self._find(f"check permissions on {email}", lambda: self._execute(request))
+        return _ACT_AS in (held or {}).get("permissions", [])
+
+    def _name(self, email: str) -> str:
+        # Under the wildcard project `-`, a missing account answers 403 instead of 404.
+        domain = email.rpartition("@")[2]
+        project = domain.removesuffix(_SUFFIX) if domain.endswith(_SUFFIX) else self._project
+        return f"projects/{segment(project)}/serviceAccounts/{segment(email)}"

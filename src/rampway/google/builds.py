@@ -1,0 +1,76 @@
+"""Cloud Build."""
+
+from dataclasses import dataclass
+
+from google.cloud.devtools import cloudbuild_v1
+from google.protobuf import json_format
+
+from rampway.google.calls import Json, literal
+from rampway.google.connection import Connection
+from rampway.google.typed import ONCE, TypedAdapter, plain, started
+
+_CAUSES = {
+    "FAILURE": "a build step failed",
+    "INTERNAL_ERROR": "Cloud Build had an internal error",
+    "TIMEOUT": "the build ran past its time limit",
+    "CANCELLED": "the build was cancelled",
+    "EXPIRED": "the build waited too long in the queue",
+}
+
+
+@dataclass(frozen=True)
+class Build:
+    id: str
+    status: str
+    running: bool
+    cause: str  # Why it failed; empty otherwise.
+    log_url: str
+    images: dict[str, str]  # Digests by image name.
+
+
+class Builds(TypedAdapter):
+    host = "cloudbuild.googleapis.com"
+    read_role = write_role = "roles/cloudbuild.builds.editor"
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._client = self._open(cloudbuild_v1.CloudBuildClient)
+
+    def start(self, build: Json, location: str) -> Build:
+        request = cloudbuild_v1.CreateBuildRequest(parent=self._parent(location))
+        json_format.ParseDict({"build": build}, cloudbuild_v1.CreateBuildRequest.pb(request))
+        future = self._write("start a build", lambda: self._client.create_build(request, **ONCE))
+        return _build(started(future)["metadata"]["build"])
+
+    def get(self, id: str, location: str) -> Build:
+        request = {"name": f"{self._parent(location)}/builds/{id}"}
+        found = self._read(f"read build {id}", lambda: self._client.get_build(request, **ONCE))
+        return _build(plain(found))
+
+    def find(self, tag: str, location: str) -> list[Build]:
+        """The builds that carry a tag, newest first."""
+        request = {"parent": self._parent(location), "filter": f"tags={literal(tag)}"}
+
+        def page(token: str | None) -> Json:
+            pager = self._client.list_builds({**request, "page_token": token}, **ONCE)
+            return plain(next(iter(pager.pages)))
+
+        return [_build(found) for found in self._list("list builds", "builds", page)]
+
+    def _parent(self, location: str) -> str:
+        # Requests name no project_id: with one, the client takes the global path.
+        return f"projects/{self._project}/locations/{location}"
+
+
+def _build(found: Json) -> Build:
+    status = str(found.get("status", "STATUS_UNKNOWN"))
+    detail = found.get("failureInfo", {}).get("detail") or found.get("statusDetail")
+    pushed = found.get("results", {}).get("images", [])
+    return Build(
+        id=found["id"],
+        status=status,
+        running=status != "SUCCESS" and status not in _CAUSES,
+        cause=(detail or _CAUSES[status]) if status in _CAUSES else "",
+        log_url=found.get("logUrl", ""),
+        images={image["name"]: image["digest"] for image in pushed if "digest" in image},
+    )

@@ -1,0 +1,155 @@
+"""The one place that retries. Reads are tried again here; a write is sent exactly once."""
+
+import json
+import random
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import requests
+import urllib3
+from google.auth.exceptions import GoogleAuthError
+
+from rampway.clock import wait_for
+from rampway.errors import Problem, Transient
+from rampway.google.connection import TIMEOUT, Connection
+from rampway.google.errors import GoogleError, Stale, Unavailable
+from rampway.google.faults import Fault, as_fault, operation_fault
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+ATTEMPTS = 10
+
+
+def backoff(attempt: int) -> float:
+    """Seconds to pause after a failed attempt, from 1. Nine pauses outlast a per-minute quota."""
+    return min(32.0, 2.0 ** (attempt - 2)) * random.uniform(0.5, 1)
+
+
+def segment(name: str) -> str:
+    """A name as one segment of a URL path."""
+    return quote(name, safe="@")
+
+
+def literal(text: str) -> str:
+    """Text as a quoted string in a Monitoring, Logging or Cloud Build filter."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+class Adapter:
+    """Base of the adapters. `what` completes "could not ..."; the roles are what a 403 asks for."""
+
+    host: str
+    read_role: str
+    write_role = ""
+    # What a client raises for a reply it cannot make sense of.
+    garbled: tuple[type[Exception], ...] = ()
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._project = connection.project
+        self._region = connection.region
+        self._clock = connection.clock
+
+    def _send(
+        self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None
+    ) -> Json:
+        url = self._connection.endpoint(self.host) + path
+        reply = self._connection.session.request(
+            method, url, json=body, params=query, timeout=TIMEOUT
+        )
+        answer: Json = {} if reply.status_code == 204 else reply.json()
+        return answer
+
+    def _attempt(self, call: Callable[[], T]) -> T:
+        expected = (Fault, requests.RequestException, urllib3.exceptions.HTTPError, GoogleAuthError)
+        try:
+            return call()
+        except expected + self.garbled as error:
+            fault = as_fault(error)
+        if fault.http_status == 401:
+            self._connection.forget_access_token()
+        raise fault
+
+    def _read(self, what: str, call: Callable[[], T], *, attempts: int = ATTEMPTS) -> T:
+        attempt = 1
+        while True:
+            try:
+                return self._attempt(call)
+            except Fault as fault:
+                if not fault.passing:
+                    raise fault.explain(what, host=self.host, role=self.read_role) from None
+                if attempt == attempts:
+                    raise fault.as_error(Unavailable, what, fault.cure_if_it_lasts) from None
+            self._clock.sleep(backoff(attempt))
+            attempt += 1
+
+    def _find(self, what: str, call: Callable[[], T]) -> T | None:
+        """Like `_read`, but a missing thing is None."""
+        try:
+            return self._read(what, call)
+        except GoogleError as error:
+            if error.http_status == 404:
+                return None
+            raise
+
+    def _pages(
+        self, what: str, page: Callable[[str | None], Json], *, attempts: int = ATTEMPTS
+    ) -> Iterator[Json]:
+        token: str | None = None
+        while True:
+            reply = self._read(what, lambda: page(token), attempts=attempts)
+            yield reply
+            if not (token := reply.get("nextPageToken")):
+                return
+
+    def _list(self, what: str, field: str, page: Callable[[str | None], Json]) -> Iterator[Json]:
+        for reply in self._pages(what, page):
+            yield from reply.get(field, [])
+
+    def _write(self, what: str, call: Callable[[], T], *, role: str = "") -> T:
+        try:
+            return self._attempt(call)
+        except Fault as fault:
+            raise self._write_error(what, fault, role) from None
+
+    def _write_unless(self, http_status: int, what: str, call: Callable[[], T]) -> T | None:
+        """Like `_write`, where one status (409 exists, 404 gone) means there is nothing to do."""
+        try:
+            return self._write(what, call)
+        except GoogleError as error:
+            if error.http_status == http_status:
+                return None
+            raise
+
+    def _write_error(self, what: str, fault: Fault, role: str = "") -> Exception:
+        problem = Problem(f"could not {what}: {fault.message}", fault.cure_if_it_lasts)
+        if fault.status == "ABORTED" or fault.http_status == 412:
+            return Stale(Problem(problem.cause, "Something else changed it first; try again."))
+        if fault.passing:
+            return Transient(problem)
+        return fault.explain(what, host=self.host, role=role or self.write_role)
+
+    def _finish(self, what: str, operation: Json, *, within: float = 600) -> Json:
+        """Wait for a long-running operation and return its response.
+
+        Polled as raw JSON: the typed clients' own polling fails on any field newer than they are.
+        """
+        path = f"/v1/{operation.get('name')}"
+
+        def look() -> Json | None:
+            now = self._read(what, lambda: self._send("GET", path))
+            return now if now.get("done") else None
+
+        if not operation.get("done"):
+            operation = wait_for(self._clock, look, what=f"Google to {what}", within=within)
+        if "error" in operation:
+            raise self._write_error(what, operation_fault(operation["error"]))
+        response: Json = operation.get("response", {})
+        return response

@@ -1,0 +1,177 @@
+"""Endpoints, credentials and the clock: all that differs between Google and the sandbox."""
+
+import time
+from collections.abc import Mapping
+from http.cookiejar import DefaultCookiePolicy
+from typing import Any
+from urllib.parse import urlsplit
+
+import google.auth
+import requests
+from google.auth.credentials import AnonymousCredentials, Credentials, with_scopes_if_required
+from google.auth.exceptions import GoogleAuthError
+from google.auth.transport.requests import AuthorizedSession, Request
+
+from rampway.clock import Clock, SystemClock
+from rampway.errors import Problem, Refused
+from rampway.google.faults import raise_fault
+
+TIMEOUT = 30.0  # Real seconds for any one HTTP call.
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+
+
+class Connection:
+    """The way to Google Cloud."""
+
+    def __init__(self, project: str, region: str, credentials: Credentials | None) -> None:
+        self.project = project
+        self.region = region
+        self.clock: Clock = SystemClock()
+        self.credentials: Credentials = with_scopes_if_required(
+            credentials or _default_credentials(), _SCOPES
+        )
+        self.session = self.adopt(AuthorizedSession(self.credentials))
+        self._anonymous = requests.Session()
+        # Other people's hosts get no cookies, and no password out of ~/.netrc.
+        self._anonymous.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._anonymous.auth = lambda request: request
+
+    def endpoint(self, host: str) -> str:
+        return f"https://{host}"
+
+    def adopt(self, session: AuthorizedSession) -> AuthorizedSession:
+        """Make a session raise on every error reply, before any client can send it again."""
+        session.credentials = self.credentials
+        session.hooks["response"].append(raise_fault)
+        return session
+
+    def fetch(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        """GET from a host that is no Google API: no credentials, no redirects, body unread."""
+        return self._anonymous.get(
+            url, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True
+        )
+
+    def access_token(self) -> str | None:
+        if not self.credentials.valid:
+            self.credentials.refresh(Request())
+        token: str | None = self.credentials.token
+        return token
+
+    def forget_access_token(self) -> None:
+        self.credentials.token = None
+
+    def own_id_token(self, audience: str) -> str | None:
+        """An ID token for the caller, or None if its kind of credentials cannot mint one."""
+        from google.auth import compute_engine, impersonated_credentials
+        from google.oauth2 import service_account
+
+        own = self.credentials
+        minter: Credentials
+        if isinstance(own, service_account.Credentials):
+            minter = service_account.IDTokenCredentials(
+                own.signer, own.service_account_email, own._token_uri, audience
+            )
+        elif isinstance(own, impersonated_credentials.Credentials):
+            minter = impersonated_credentials.IDTokenCredentials(own, audience, include_email=True)
+        elif isinstance(own, compute_engine.Credentials):
+            minter = compute_engine.IDTokenCredentials(
+                Request(), audience, use_metadata_identity_endpoint=True
+            )
+        else:
+            return None
+        minter.refresh(Request())
+        return str(minter.token)
+
+
+def _default_credentials() -> Credentials:
+    try:
+        credentials: Credentials = google.auth.default(scopes=_SCOPES)[0]
+    except GoogleAuthError as error:
+        raise Refused(
+            Problem(
+                f"no usable Google Cloud credentials: {str(error).split(' To set up')[0]}",
+                "Run `gcloud auth application-default login`, or point "
+                "GOOGLE_APPLICATION_CREDENTIALS at a credentials file. "
+                "`rampway demo` needs no account.",
+            )
+        ) from None
+    return credentials
+
+
+class SandboxConnection(Connection):
+    """The way to the sandbox: every host is its one port, and nobody signs in."""
+
+    def __init__(self, project: str, region: str, url: str) -> None:
+        self._url = url.strip().rstrip("/")
+        super().__init__(project, region, AnonymousCredentials())
+        self._anonymous.trust_env = False
+        self.clock = SandboxClock(self._url, self._anonymous)
+
+    def endpoint(self, host: str) -> str:
+        return self._url
+
+    def adopt(self, session: AuthorizedSession) -> AuthorizedSession:
+        session.trust_env = False  # A proxy could not reach this machine's loopback.
+        return super().adopt(session)
+
+    def fetch(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        parts = urlsplit(url)
+        target = parts._replace(scheme="", netloc="", path="").geturl()
+        return super().fetch(
+            f"{self._url}{parts.path or '/'}{target}", {**headers, "Host": parts.netloc}
+        )
+
+    def access_token(self) -> None:
+        return None
+
+    def own_id_token(self, audience: str) -> str | None:
+        reply = self._anonymous.post(
+            f"{self._url}/sandbox/id-token", json={"audience": audience}, timeout=TIMEOUT
+        )
+        if reply.status_code in (400, 403, 404):
+            return None
+        raise_fault(reply)
+        token: str | None = reply.json().get("token")
+        return token
+
+
+class SandboxClock:
+    """The sandbox's time. A running clock is read once a real second and reckoned in between."""
+
+    def __init__(self, url: str, session: requests.Session) -> None:
+        self._url = url
+        self._session = session
+        self._latest = 0.0
+        self._reading = self._read()
+
+    def now(self) -> float:
+        then, speed, read_at = self._reading
+        if speed == 0 or time.monotonic() - read_at > 1:
+            then, speed, read_at = self._reading = self._read()
+        if speed == 0:
+            return then
+        self._latest = max(self._latest, then + (time.monotonic() - read_at) * speed)
+        return self._latest
+
+    def sleep(self, seconds: float) -> None:
+        (real,) = self._ask("POST", "clock:sleep", {"seconds": seconds}, "real_seconds")
+        time.sleep(real)
+
+    def _read(self) -> tuple[float, float, float]:
+        now, speed = self._ask("GET", "clock", None, "now", "speed")
+        return now, speed, time.monotonic()
+
+    def _ask(self, method: str, path: str, body: Any, *fields: str) -> list[float]:
+        try:
+            reply = self._session.request(
+                method, f"{self._url}/sandbox/{path}", json=body, timeout=(3, TIMEOUT)
+            ).json()
+            return [float(reply[field]) for field in fields]
+        except (requests.RequestException, ValueError, KeyError, TypeError):
+            raise Refused(
+                Problem(
+                    f"no sandbox answers at {self._url}",
+                    "Start one with `rampway sandbox` and set RAMPWAY_SANDBOX to the URL it "
+                    "prints, or unset RAMPWAY_SANDBOX to use Google Cloud.",
+                )
+            ) from None

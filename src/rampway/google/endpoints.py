@@ -1,0 +1,197 @@
+"""Cloud Endpoints, through Service Management.
+
+Configs travel as raw JSON: the typed client drops their newer fields, and the diagnostics.
+"""
+
+import base64
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from google.cloud.servicemanagement_v1 import ManagedService, ServiceManagerClient
+from google.cloud.servicemanagement_v1 import Rollout as RolloutMessage
+
+from rampway.clock import wait_for
+from rampway.google.calls import Json, segment
+from rampway.google.connection import Connection
+from rampway.google.errors import GoogleError
+from rampway.google.faults import Fault
+from rampway.google.policies import POLICY_VERSION, PolicyAdapter, members
+from rampway.google.typed import ONCE, TypedAdapter, plain, started
+
+T = TypeVar("T")
+SourceFile = tuple[str, bytes, str]  # Path, contents, FileType name.
+
+_CONTROLLER = "roles/servicemanagement.serviceController"
+_ADMIN = "roles/servicemanagement.admin"
+_DEADLINE = 1800  # As long as gcloud waits.
+
+
+@dataclass(frozen=True)
+class Rollout:
+    id: str
+    status: str
+    percentages: dict[str, float]  # By config ID; empty for the deletion of a service.
+
+
+class Endpoints(TypedAdapter, PolicyAdapter):
+    host = "servicemanagement.googleapis.com"
+    read_role = write_role = _ADMIN
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._client = self._open(ServiceManagerClient)
+
+    def service(self, name: str) -> Json | None:
+        """None also for a service that is soft-deleted or hidden: Google answers all three alike."""
+        try:
+            found = self._find(
+                f"read Endpoints service {name}",
+                lambda: self._client.get_service(service_name=name, **ONCE),
+            )
+        except GoogleError as error:
+            if _is_missing(error) or (error.http_status == 403 and not error.reason):
+                return None
+            raise
+        return None if found is None else plain(found)
+
+    def create(self, name: str) -> None:
+        """Make the service exist and be visible, restoring it if it was deleted."""
+        what = f"create Endpoints service {name}"
+        service = ManagedService(service_name=name, producer_project_id=self._project)
+        try:
+            future = self._write(what, lambda: self._client.create_service(service=service, **ONCE))
+            self._finish(what, started(future), within=_DEADLINE)
+        except GoogleError as error:
+            if "has been deleted" in error.message:
+                self._undelete(name)
+            elif error.http_status != 409 and "already exists" not in error.message:
+                raise
+        wait_for(
+            self._clock,
+            lambda: self.service(name),
+            what=f"Endpoints service {name} (it exists, but the caller may lack {_ADMIN} on it)",
+            within=600,
+        )
+
+    def config_ids(self, name: str, limit: int) -> list[str]:
+        """Newest first."""
+        configs = self._list(
+            f"list the configs of {name}",
+            "serviceConfigs",
+            lambda token: self._send(
+                "GET", f"{_path(name)}/configs", query={"pageSize": limit, "pageToken": token}
+            ),
+        )
+        return _if_present(lambda: [config["id"] for config in islice(configs, limit)]) or []
+
+    def config(self, name: str, id: str) -> Json | None:
+        path = f"{_path(name)}/configs/{segment(id)}"
+        return _if_present(
+            lambda: self._read(
+                f"read config {id} of {name}",
+                lambda: self._send("GET", path, query={"view": "FULL"}),
+            )
+        )
+
+    @staticmethod
+    def source_files(config: Json) -> list[SourceFile]:
+        return [
+            (
+                file.get("filePath", ""),
+                base64.urlsafe_b64decode(file.get("fileContents", "") + "=="),
+                file.get("fileType", "FILE_TYPE_UNSPECIFIED"),
+            )
+            for file in config.get("sourceInfo", {}).get("sourceFiles", [])
+        ]
+
+    def submit(self, name: str, files: Iterable[SourceFile], config_id: str | None = None) -> str:
+        """Make a config from source files and return its ID."""
+        what = f"submit the API config of {name}"
+        source: Json = {"id": config_id} if config_id else {}
+        source["files"] = [
+            {"filePath": path, "fileContents": base64.b64encode(data).decode(), "fileType": kind}
+            for path, data, kind in files
+        ]
+        operation = self._write(
+            what,
+            lambda: self._send("POST", f"{_path(name)}/configs:submit", {"configSource": source}),
+        )
+        response = self._finish(what, operation, within=_DEADLINE)
+        errors = [
+            f"{found.get('location', '')}: {found.get('message', '')}"
+            for found in response.get("diagnostics", [])
+            if found.get("kind") == "ERROR"
+        ]
+        if errors:
+            raise self._write_error(what, Fault("\n".join(errors), 400, "INVALID_ARGUMENT"))
+        return str(response["serviceConfig"]["id"])
+
+    def rollouts(self, name: str, limit: int) -> list[Rollout]:
+        """Newest first."""
+
+        def page(token: str | None) -> Json:
+            request = {"service_name": name, "page_size": limit, "page_token": token}
+            return plain(next(iter(self._client.list_service_rollouts(request, **ONCE).pages)))
+
+        found = self._list(f"list the rollouts of {name}", "rollouts", page)
+        return _if_present(lambda: [_rollout(each) for each in islice(found, limit)]) or []
+
+    def roll_out(self, name: str, config_id: str) -> None:
+        what = f"roll out config {config_id} of {name}"
+        rollout = RolloutMessage(
+            service_name=name, traffic_percent_strategy={"percentages": {config_id: 100}}
+        )
+        future = self._write(
+            what,
+            lambda: self._client.create_service_rollout(service_name=name, rollout=rollout, **ONCE),
+        )
+        status = self._finish(what, started(future), within=_DEADLINE).get("status")
+        if status in ("CANCELLED", "FAILED", "FAILED_ROLLED_BACK"):
+            raise self._write_error(what, Fault(f"the rollout ended as {status}"))
+
+    def controllers(self, name: str) -> set[str]:
+        """Who may check and report calls to the service, as its gateway must."""
+        return members(_if_present(lambda: self._policy(name)) or {}, _CONTROLLER)
+
+    def add_controller(self, name: str, member: str) -> None:
+        policy = self._policy(name)
+        self._change_members(_path(name), policy, _CONTROLLER, add=[member], admin_role=_ADMIN)
+
+    def _undelete(self, name: str) -> None:
+        what = f"restore the deleted Endpoints service {name}"
+        future = self._write(what, lambda: self._client.undelete_service(service_name=name, **ONCE))
+        self._finish(what, started(future), within=_DEADLINE)
+
+    def _policy(self, name: str) -> Json:
+        body = {"options": {"requestedPolicyVersion": POLICY_VERSION}}
+        return self._read(
+            f"read the IAM policy of {name}",
+            lambda: self._send("POST", f"{_path(name)}:getIamPolicy", body),
+        )
+
+
+def _path(name: str) -> str:
+    return f"/v1/services/{segment(name)}"
+
+
+def _is_missing(error: GoogleError) -> bool:
+    return error.http_status == 404 or "not found or permission denied" in error.message.lower()
+
+
+def _if_present(read: Callable[[], T]) -> T | None:
+    try:
+        return read()
+    except GoogleError as error:
+        if _is_missing(error):
+            return None
+        raise
+
+
+def _rollout(found: Json) -> Rollout:
+    return Rollout(
+        id=found.get("rolloutId", ""),
+        status=str(found.get("status", "ROLLOUT_STATUS_UNSPECIFIED")),
+        percentages=found.get("trafficPercentStrategy", {}).get("percentages", {}),
+    )

@@ -1,0 +1,52 @@
+"""Cloud Logging: Cloud Run's request log, which shows failures minutes before the metrics do."""
+
+from datetime import datetime
+
+from rampway.google.calls import literal, timestamp
+from rampway.google.connection import Connection
+from rampway.google.discovery import DiscoveryAdapter, collection
+
+
+class Logs(DiscoveryAdapter):
+    host = "logging.googleapis.com"
+    read_role = "roles/logging.viewer"
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._entries = collection("logging", "v2", "entries")
+
+    def failures(
+        self, service: str, since: float, limit: int, *, exclude_user_agent: str
+    ) -> list[tuple[float, str, int]]:
+        """(time, revision, status) of requests that ended in 5xx, newest first.
+
+        One call and no retry: a whole project may make only 60 a minute.
+        """
+        log = f"projects/{self._project}/logs/run.googleapis.com%2Frequests"
+        conditions = [
+            'resource.type="cloud_run_revision"',
+            f"resource.labels.service_name={literal(service)}",
+            f"resource.labels.location={literal(self._region)}",
+            f"logName={literal(log)}",
+            "httpRequest.status>=500",
+            f"timestamp>={literal(timestamp(since))}",
+            f"NOT httpRequest.userAgent={literal(exclude_user_agent)}",
+        ]
+        request = self._entries.list(
+            body={
+                "resourceNames": [f"projects/{self._project}"],
+                "filter": " AND ".join(conditions),
+                "orderBy": "timestamp desc",
+                "pageSize": limit,
+            }
+        )
+        what = f"read the request log of {service}"
+        reply = self._read(what, lambda: self._execute(request), attempts=1)
+        return [
+            (
+                datetime.fromisoformat(entry["timestamp"]).timestamp(),
+                entry["resource"]["labels"].get("revision_name", ""),
+                int(entry["httpRequest"]["status"]),
+            )
+            for entry in reply.get("entries", [])
+        ]

@@ -1,0 +1,154 @@
+"""Cloud Monitoring. Its typed client speaks only gRPC, so its messages go over our session."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from google.cloud.monitoring_v3 import Aggregation, ListTimeSeriesResponse
+from google.protobuf import json_format
+
+from rampway.errors import Problem, Refused
+from rampway.google.calls import Adapter, Json, literal, timestamp
+from rampway.google.faults import Fault
+
+_MINUTE = 60
+_ATTEMPTS = 3  # The next look at the gates tries again anyway.
+_REVISION = "resource.labels.revision_name"
+# How the series that one filter matches become one number; under other aligners the highest counts.
+_COMBINE: dict[str, Callable[[list[float]], float]] = {
+    "ALIGN_DELTA": sum,
+    "ALIGN_RATE": sum,
+    "ALIGN_SUM": sum,
+    "ALIGN_COUNT": sum,
+    "ALIGN_COUNT_TRUE": sum,
+    "ALIGN_COUNT_FALSE": sum,
+    "ALIGN_MEAN": fmean,
+    "ALIGN_FRACTION_TRUE": fmean,
+    "ALIGN_MIN": min,
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One revision's minute. Bucket i ends at `bounds_ms[i]`, and the last is overflow."""
+
+    codes: dict[int, int]  # Requests by HTTP status.
+    bounds_ms: tuple[float, ...] = ()
+    buckets: tuple[int, ...] = ()
+
+
+class Monitoring(Adapter):
+    host = "monitoring.googleapis.com"
+    read_role = "roles/monitoring.viewer"
+    garbled = (json_format.ParseError,)
+
+    def traffic(
+        self, service: str, start: float, end: float, *, latency: bool = True
+    ) -> dict[str, dict[float, Sample]]:
+        """Samples by revision and minute, for the whole minutes between `start` and `end`."""
+        found: dict[str, dict[float, Sample]] = defaultdict(dict)
+        counts = self._run_query(service, "request_count", "metric.labels.response_code")
+        for series, minute, value in self._minutes(counts, start, end):
+            minutes = found[series.resource.labels["revision_name"]]
+            codes = minutes.setdefault(minute, Sample({})).codes
+            code = int(series.metric.labels["response_code"] or 0)
+            codes[code] = codes.get(code, 0) + value.int64_value
+        if latency:
+            latencies = self._run_query(service, "request_latencies")
+            for series, minute, value in self._minutes(latencies, start, end):
+                minutes = found[series.resource.labels["revision_name"]]
+                sample = minutes.get(minute, Sample({}))
+                minutes[minute] = _with_latencies(sample, value.distribution_value)
+        return {revision: dict(sorted(minutes.items())) for revision, minutes in found.items()}
+
+    def points(
+        self, filter: str, aligner: str, start: float, end: float
+    ) -> list[tuple[float, float]]:
+        """(minute start, value) of any metric, oldest first. A distribution counts as its mean."""
+        if aligner == "ALIGN_NONE" or aligner not in Aggregation.Aligner.__members__:
+            raise Refused(
+                Problem(
+                    f"{aligner!r} does not align a metric to minutes",
+                    "Use one of Cloud Monitoring's aligners, such as ALIGN_RATE or ALIGN_MEAN.",
+                )
+            )
+        query = {"filter": filter, "aggregation.perSeriesAligner": aligner}
+        values: dict[float, list[float]] = defaultdict(list)
+        for _, minute, value in self._minutes(query, start, end):
+            kind = value.WhichOneof("value")
+            if kind in ("int64_value", "double_value", "bool_value"):
+                values[minute].append(float(getattr(value, kind)))
+            elif value.distribution_value.count:
+                values[minute].append(value.distribution_value.mean)
+        combine = _COMBINE.get(aligner, max)
+        return [(minute, combine(each)) for minute, each in sorted(values.items())]
+
+    def _run_query(self, service: str, metric: str, *labels: str) -> Json:
+        return {
+            "filter": (
+                f'metric.type="run.googleapis.com/{metric}"'
+                ' AND resource.type="cloud_run_revision"'
+                # A project's metrics scope can hold other projects' services of the same name.
+                f" AND resource.labels.project_id={literal(self._project)}"
+                f" AND resource.labels.location={literal(self._region)}"
+                f" AND resource.labels.service_name={literal(service)}"
+            ),
+            "aggregation.perSeriesAligner": "ALIGN_DELTA",
+            "aggregation.crossSeriesReducer": "REDUCE_SUM",
+            "aggregation.groupByFields": [_REVISION, *labels],
+        }
+
+    def _minutes(self, query: Json, start: float, end: float) -> Iterator[tuple[Any, float, Any]]:
+        """Each point as (series, minute start, value)."""
+        first, last = math.ceil(start / _MINUTE) * _MINUTE, math.floor(end / _MINUTE) * _MINUTE
+        if last <= first:
+            return
+        query = query | {
+            "interval.startTime": timestamp(first),
+            "interval.endTime": timestamp(last),
+            "aggregation.alignmentPeriod": f"{_MINUTE}s",
+            "view": "FULL",
+        }
+        pages = self._pages(
+            "read metrics", lambda token: self._page(query, token), attempts=_ATTEMPTS
+        )
+        for page in pages:
+            for series in page["series"]:
+                for point in series.points:
+                    minute = (round(point.interval.end_time.seconds / _MINUTE) - 1) * _MINUTE
+                    if first <= minute < last:
+                        yield series, float(minute), point.value
+
+    def _page(self, query: Json, token: str | None) -> Json:
+        path = f"/v3/projects/{self._project}/timeSeries"
+        reply = self._send("GET", path, query=query | {"pageToken": token})
+        if errors := reply.get("executionErrors"):
+            said = "; ".join(error.get("message", "") for error in errors)
+            raise Fault(f"the answer may be incomplete: {said}", passing=True)
+        page = ListTimeSeriesResponse.pb()()
+        json_format.ParseDict(reply, page, ignore_unknown_fields=True)
+        return {"series": page.time_series, "nextPageToken": page.next_page_token}
+
+
+def _with_latencies(sample: Sample, distribution: Any) -> Sample:
+    if not distribution.bucket_counts:
+        return sample
+    bounds = _bounds(distribution.bucket_options)
+    # Google leaves out trailing zeros.
+    buckets = [*distribution.bucket_counts, *[0] * (len(bounds) + 1)][: len(bounds) + 1]
+    if sample.bounds_ms == bounds and sample.buckets:
+        buckets = [old + new for old, new in zip(sample.buckets, buckets, strict=True)]
+    return replace(sample, bounds_ms=bounds, buckets=tuple(buckets))
+
+
+def _bounds(options: Any) -> tuple[float, ...]:
+    if options.HasField("exponential_buckets"):
+        rule = options.exponential_buckets
+        return tuple(rule.scale * rule.growth_factor**i for i in range(rule.num_finite_buckets + 1))
+    if options.HasField("linear_buckets"):
+        rule = options.linear_buckets
+        return tuple(rule.offset + rule.width * i for i in range(rule.num_finite_buckets + 1))
+    return tuple(options.explicit_buckets.bounds)

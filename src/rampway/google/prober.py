@@ -1,0 +1,127 @@
+"""HTTP probes of a service, with an ID token where it needs one."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from requests.structures import CaseInsensitiveDict
+
+from rampway.errors import Problem
+from rampway.google import PROBE_USER_AGENT
+from rampway.google.calls import Adapter, segment
+from rampway.google.connection import TIMEOUT, Connection
+from rampway.google.errors import GoogleError, NoToken, Unavailable
+from rampway.google.faults import Fault
+
+USER_AGENT = PROBE_USER_AGENT
+MAX_BODY = 64 * 1024
+_TOKEN_KEPT = 45 * 60  # Google's ID tokens last an hour.
+_AUDIENCE = re.compile(r"https://((?:[a-z0-9-]+\.)+run\.app)/?")
+_MINTER = "roles/iam.serviceAccountOpenIdTokenCreator"
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes  # The first MAX_BODY bytes.
+    headers: Mapping[str, str]  # Names in any letter case.
+    seconds: float
+
+
+class Prober(Adapter):
+    host = "iamcredentials.googleapis.com"
+    read_role = f"{_MINTER} on that account"
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._tokens: dict[tuple[str, str | None], tuple[str, float]] = {}
+
+    def get(
+        self,
+        url: str,
+        *,
+        audience: str | None,
+        account: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """One GET, with no retry and no redirect. Any status is a Reply."""
+        sent = CaseInsensitiveDict(headers or {})
+        sent["User-Agent"] = USER_AGENT
+        if audience is not None:
+            _check_recipient(url, audience)
+            sent.pop("Host", None)  # Cloud Run routes by it, so it could send the token elsewhere.
+            sent["X-Serverless-Authorization"] = f"Bearer {self._token(audience, account)}"
+        try:
+            reply = self._attempt(lambda: self._fetch(url, sent))
+        except Fault as fault:
+            cure = "Check that this machine can reach the service."
+            raise fault.as_error(Unavailable, f"reach {url.partition('?')[0]}", cure) from None
+        if reply.status == 401 and audience is not None:
+            self._tokens.pop((audience, account), None)
+        return reply
+
+    def _fetch(self, url: str, headers: Mapping[str, str]) -> Reply:
+        began = time.monotonic()
+        body = b""
+        with self._connection.fetch(url, headers) as response:
+            # The deadline is for a stream that never ends.
+            while len(body) < MAX_BODY and time.monotonic() - began < TIMEOUT:
+                if not (chunk := response.raw.read1(MAX_BODY - len(body), decode_content=True)):
+                    break
+                body += chunk
+        return Reply(response.status_code, body, response.headers, time.monotonic() - began)
+
+    def _token(self, audience: str, account: str | None) -> str:
+        now = self._clock.now()
+        token, good_until = self._tokens.get((audience, account), ("", now))
+        if good_until <= now:
+            token = self._mint(audience, account)
+            self._tokens[audience, account] = token, now + _TOKEN_KEPT
+        return token
+
+    def _mint(self, audience: str, account: str | None) -> str:
+        try:
+            own = self._read("get an ID token", lambda: self._connection.own_id_token(audience))
+            if own:
+                return own
+            if account:
+                return self._impersonate(account, audience)
+        except Unavailable:
+            raise
+        except GoogleError as error:
+            raise NoToken(
+                *error.problems,
+                http_status=error.http_status,
+                status=error.status,
+                message=error.message,
+            ) from None
+        raise NoToken(
+            Problem(
+                "these credentials cannot make the ID token that a private service asks for",
+                "Name a service account to probe as. It needs roles/run.invoker on the service, "
+                f"and the caller needs {_MINTER} on it.",
+            )
+        )
+
+    def _impersonate(self, account: str, audience: str) -> str:
+        path = f"/v1/projects/-/serviceAccounts/{segment(account)}:generateIdToken"
+        body = {"audience": audience, "includeEmail": True}
+        minted = self._read(
+            f"get an ID token for {account}", lambda: self._send("POST", path, body)
+        )
+        return str(minted["token"])
+
+
+def _check_recipient(url: str, audience: str) -> None:
+    """Whoever receives a token can call its audience with it, so only that service may."""
+    service = _AUDIENCE.fullmatch(audience)
+    if not service or not re.match(
+        rf"https://([a-z0-9-]+---)?{re.escape(service[1])}([/?]|\Z)", url
+    ):
+        raise NoToken(
+            Problem(
+                f"an ID token for {audience} is not sent to {url.partition('?')[0]}",
+                "Probe the service's own https run.app URL, or one of its tag URLs.",
+            )
+        )

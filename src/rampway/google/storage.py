@@ -1,0 +1,98 @@
+"""Cloud Storage: build sources and shared release records."""
+
+from google.cloud.storage import Blob, Client
+from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
+
+from rampway.google.calls import Adapter, Json, segment
+from rampway.google.connection import TIMEOUT, Connection
+from rampway.google.errors import Denied
+
+_ONCE = {"retry": None, "timeout": TIMEOUT}
+
+
+class Storage(Adapter):
+    host = "storage.googleapis.com"
+    read_role = write_role = "roles/storage.objectAdmin on the bucket (storage.admin to create one)"
+    garbled = (DataCorruption, InvalidResponse)
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._client = Client(
+            project=self._project,
+            credentials=connection.credentials,
+            client_options={"api_endpoint": connection.endpoint(self.host)},
+            _http=connection.session,
+        )
+        # It would fetch each bucket from a background thread, with retries, to label traces.
+        self._client._bucket_metadata_cache = None
+
+    def bucket_exists(self, bucket: str) -> bool:
+        try:
+            found = self._find(
+                f"read bucket {bucket}", lambda: self._client.get_bucket(bucket, **_ONCE)
+            )
+        except Denied as error:
+            if error.http_status != 403 or error.api_disabled:
+                raise
+            return True  # A missing bucket is 404 to everyone, and object roles cannot read one.
+        return found is not None
+
+    def owns_bucket(self, bucket: str) -> bool:
+        """Whether the bucket is in this project. Names are global, so anyone could have taken it."""
+        query = {"project": self._project, "prefix": bucket}
+        return bucket in self._names(f"list the buckets of {self._project}", "/b", query)
+
+    def create_bucket(self, bucket: str) -> None:
+        """Create a private bucket in the region. A name already taken is left to `owns_bucket`."""
+        new = self._client.bucket(bucket)
+        new.iam_configuration.uniform_bucket_level_access_enabled = True
+        new.iam_configuration.public_access_prevention = "enforced"
+        self._write_unless(
+            409,
+            f"create bucket {bucket}",
+            lambda: self._client.create_bucket(new, location=self._region, **_ONCE),
+        )
+
+    def read(self, bucket: str, name: str) -> tuple[bytes, int] | None:
+        """An object's bytes and generation, from one reply so that they agree."""
+
+        def download() -> tuple[bytes, int]:
+            blob = self._blob(bucket, name)
+            return blob.download_as_bytes(**_ONCE), int(blob.generation)
+
+        return self._find(f"read gs://{bucket}/{name}", download)
+
+    def write(
+        self, bucket: str, name: str, data: bytes, *, if_generation: int | None = None
+    ) -> int:
+        """Return the new generation. `if_generation` 0 only creates; a mismatch raises Stale."""
+        blob = self._blob(bucket, name)
+        self._write(
+            f"write gs://{bucket}/{name}",
+            lambda: blob.upload_from_string(
+                data, "application/octet-stream", if_generation_match=if_generation, **_ONCE
+            ),
+        )
+        return int(blob.generation)
+
+    def delete(self, bucket: str, name: str) -> None:
+        blob = self._blob(bucket, name)
+        self._write_unless(404, f"delete gs://{bucket}/{name}", lambda: blob.delete(**_ONCE))
+
+    def _blob(self, bucket: str, name: str) -> Blob:
+        return self._client.bucket(bucket).blob(name)
+
+    def _names(self, what: str, path: str, query: Json) -> list[str]:
+        found = self._list(
+            what,
+            "items",
+            lambda token: self._send(
+                "GET", f"/storage/v1{path}", query=query | {"pageToken": token}
+            ),
+        )
+        return [item["name"] for item in found]
+
+    def list(self, bucket: str, prefix: str) -> list[str]:
+        """The names of the objects under a prefix. A missing bucket is an error."""
+        path = f"/b/{segment(bucket)}/o"
+        return self._names(f"list gs://{bucket}/{prefix}", path, {"prefix": prefix})

@@ -1,0 +1,40 @@
+"""Google's typed clients, over REST and with their own retries off."""
+
+from typing import Any, TypeVar
+
+from google.api_core.operation import Operation
+from google.protobuf import json_format
+
+from rampway.google.calls import Adapter, Json
+from rampway.google.connection import TIMEOUT
+
+C = TypeVar("C")
+
+# Keyword arguments for every call on a typed client.
+ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT}
+
+
+class TypedAdapter(Adapter):
+    garbled = (json_format.ParseError,)
+
+    def _open(self, client_class: type[C]) -> C:
+        build: Any = client_class
+        client = build(
+            transport="rest",
+            credentials=self._connection.credentials,
+            client_options={"api_endpoint": self._connection.endpoint(self.host)},
+        )
+        # The REST transports take no session of ours, so theirs is brought into line.
+        self._connection.adopt(client.transport._session)
+        opened: C = client
+        return opened
+
+
+def plain(message: Any) -> Json:
+    """A client's message as camelCase JSON with enum names."""
+    return json_format.MessageToDict(type(message).pb(message))
+
+
+def started(future: Operation) -> Json:
+    """The operation a write began, as JSON, without asking Google again."""
+    return json_format.MessageToDict(future.operation)

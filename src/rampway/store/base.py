@@ -1,0 +1,51 @@
+"""What every store promises."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from rampway.errors import Failed, Problem, Transient
+
+
+@dataclass(frozen=True)
+class Stored:
+    body: bytes
+    version: str
+
+
+class Conflict(Transient):
+    """The record is not at the expected version: read it again and decide again."""
+
+
+class StoreUnavailable(Failed):
+    """The store could not be read or written."""
+
+
+class Store(Protocol):
+    """Records under slash-separated keys, changed by compare-and-swap."""
+
+    location: str
+    shared: bool  # Whether other machines see the same records.
+
+    def read(self, key: str) -> Stored | None: ...
+
+    def write(self, key: str, body: bytes, *, expected: str | None) -> str:
+        """Replace version `expected`, or create if that is None, and return the new version."""
+
+    def keys(self, prefix: str) -> list[str]:
+        """The keys that start with `prefix`, sorted."""
+
+    def delete(self, key: str) -> None:
+        """Remove a record. One that is not there is no error."""
+
+
+def segments(key: str) -> list[str]:
+    parts = key.split("/")
+    if any(part in ("", ".", "..") for part in parts):
+        raise ValueError(f"{key!r} is not a store key")
+    return parts
+
+
+def conflict(location: str, key: str) -> Conflict:
+    return Conflict(
+        Problem(f"another process changed {key} in {location}", "Run the command again.")
+    )
