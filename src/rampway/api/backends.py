@@ -1,0 +1,81 @@
+"""One backend entry, in any of the three formats: pointing it at this service, and checking it."""
+
+import re
+
+from rampway.api import urls
+from rampway.api.draft import Draft, Fields, Path, fields, text
+from rampway.api.model import Backend
+
+APPEND = "APPEND_PATH_TO_ADDRESS"
+CONSTANT = "CONSTANT_ADDRESS"
+
+_CAMEL = {
+    "jwt_audience": "jwtAudience",
+    "disable_auth": "disableAuth",
+    "path_translation": "pathTranslation",
+}
+_HOST = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]+)?")
+
+
+def spelled(entry: Fields, name: str, camel: bool = False) -> str:
+    """The key that the entry uses for a field, or else the one that its format prefers."""
+    preferred, other = (_CAMEL[name], name) if camel else (name, _CAMEL[name])
+    return other if other in entry and preferred not in entry else preferred
+
+
+def setting(entry: Fields, name: str) -> object:
+    return entry.get(spelled(entry, name))
+
+
+def point(
+    draft: Draft, path: Path, backend: Backend, *, grpc: bool = False, camel: bool = False
+) -> None:
+    """If the entry is this service's, set its address and audience."""
+    entry = fields(draft.get(*path))
+    if not draft.expect(path, dict) or not draft.expect((*path, "address"), str):
+        return
+    address = text(entry.get("address")).strip()
+    if not urls.is_ours(address, backend):
+        if urls.BUILT_IN.match(address):
+            cause = "Only a path may follow ${backend_url}."
+            draft.refuse((*path, "address"), cause, "Write ${backend_url}/PATH.")
+        return
+    target = urls.split(backend.tag_url or backend.url)
+    rest = re.sub("^/+", "/", urls.split(urls.with_built_in(address, backend)).rest)
+    scheme = "grpcs" if grpc else target.scheme
+    draft.set((*path, "address"), f"{scheme}://{target.host}{'' if rest == '/' else rest}")
+    if not address and not grpc and not setting(entry, "path_translation"):
+        # On an operation the default would drop the request's path.
+        draft.set((*path, spelled(entry, "path_translation", camel)), APPEND)
+    if setting(entry, "disable_auth") in (None, False):
+        # The two fields exclude each other, even when disable_auth is false.
+        draft.set((*path, spelled(entry, "disable_auth")), None)
+        if urls.is_ours(text(setting(entry, "jwt_audience")), backend):
+            draft.set((*path, spelled(entry, "jwt_audience", camel)), urls.untagged(backend))
+
+
+def check(draft: Draft, path: Path, schemes: tuple[str, ...]) -> None:
+    entry = fields(draft.get(*path))
+    url = urls.split(text(entry.get("address")))
+    if entry.get("address") and (url.scheme not in schemes or not _HOST.fullmatch(url.host)):
+        cause = f"{entry['address']!r} is not a URL that starts with {' or '.join(schemes)}."
+        cure = "Write the whole URL, or ${backend_url} for this service."
+        draft.refuse((*path, "address"), cause, cure)
+    choices = {
+        "protocol": ("http/1.1", "h2"),
+        spelled(entry, "path_translation"): (APPEND, CONSTANT),
+    }
+    for key, allowed in choices.items():
+        if entry.get(key) not in (None, "", "PATH_TRANSLATION_UNSPECIFIED", *allowed):
+            draft.refuse((*path, key), f"This must be {' or '.join(allowed)}.")
+    if entry.get("protocol") == "h2" and url.scheme == "http":
+        draft.refuse((*path, "protocol"), "h2 needs an https address.", "Use http/1.1 or https.")
+    if type(entry.get("deadline", 0)) not in (int, float):
+        draft.refuse((*path, "deadline"), "This must be a number of seconds, such as 30.")
+    draft.expect((*path, spelled(entry, "jwt_audience")), str)
+    disable = spelled(entry, "disable_auth")
+    if draft.expect((*path, disable), bool) and entry.get(disable):
+        audience = spelled(entry, "jwt_audience")
+        if entry.get(audience):
+            cause = f"{audience} and {disable} exclude each other."
+            draft.refuse((*path, audience), cause, "Remove one of them.")

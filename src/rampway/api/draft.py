@@ -1,0 +1,101 @@
+"""A document being rewritten, with the record of what changed and what is wrong."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rampway.api.model import Rewrite
+from rampway.errors import Problem, Refused
+from rampway.files.tree import Tree
+
+Path = tuple[str | int, ...]
+Fields = dict[str, Any]
+
+
+def fields(value: object) -> Fields:
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def at(value: Any, *path: str | int) -> Any:
+    """What stands at the path, or None."""
+    for step in path:
+        if isinstance(step, str):
+            value = fields(value).get(step)
+        else:
+            value = value[step] if step < len(items(value)) else None
+    return value
+
+
+def children(value: object) -> Iterator[tuple[str | int, Any]]:
+    yield from fields(value).items()
+    yield from enumerate(items(value))
+
+
+def dotted(path: Path) -> str:
+    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).removeprefix(".")
+
+
+def shown(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+class Draft:
+    def __init__(self, tree: Tree, document: Fields) -> None:
+        self.tree = tree
+        self.document = document
+        self.rewrites: list[Rewrite] = []
+        self.warnings: list[str] = []
+        self._problems: dict[Path, Problem] = {}
+
+    def get(self, *path: str | int) -> Any:
+        return at(self.document, *path)
+
+    def set(self, path: Path, value: object) -> None:
+        """Change a value, making the mappings above it. None removes it."""
+        before = self.get(*path)
+        if before == value:
+            return
+        parent: Any = self.document
+        for step in path[:-1]:
+            if at(parent, step) is None:
+                parent[step] = {}
+            parent = parent[step]
+        if value is None:
+            del parent[path[-1]]
+        else:
+            parent[path[-1]] = value
+        line = self.tree.line(path)
+        self.rewrites.append(Rewrite(dotted(path), shown(before), shown(value), line))
+
+    def expect(self, path: Path, kind: type) -> bool:
+        """Whether the value is absent or of this kind. Any other is refused."""
+        value = self.get(*path)
+        if value is None or isinstance(value, kind):
+            return True
+        name = {dict: "a mapping", list: "a list", str: "text", bool: "true or false"}[kind]
+        self.refuse(path, f"This must be {name}.")
+        return False
+
+    def refuse(self, path: Path, cause: str, cure: str = "") -> None:
+        """Record a problem. Only a value's first is kept: later ones follow from it."""
+        self._problems.setdefault(path, self._problem(path, cause, cure))
+
+    def warn(self, path: Path, cause: str, cure: str = "") -> None:
+        self.warnings.append(str(self._problem(path, cause, cure)))
+
+    def raise_problems(self) -> None:
+        if self._problems:
+            raise Refused(*sorted(self._problems.values(), key=lambda p: p.line or 0))
+
+    def _problem(self, path: Path, cause: str, cure: str) -> Problem:
+        return Problem(cause, cure, self.tree.file, self.tree.line(path), dotted(path) or None)

@@ -1,0 +1,99 @@
+"""Making a gRPC service config name this Endpoints service and reach this backend."""
+
+from rampway.api import backends, descriptor, naming, placeholders, service_config, templates
+from rampway.api.descriptor import Method
+from rampway.api.draft import Draft, Path, at, fields, items, text
+from rampway.api.model import Backend
+
+_PROTOC = "Make it with protoc --include_imports --descriptor_set_out=FILE."
+_SELECTING = (
+    *((section, "rules") for section in ("backend", "usage", "authentication", "http")),
+    ("system_parameters", "rules"),
+    ("quota", "metric_rules"),
+)
+Services = dict[str, list[Method]]
+
+
+def read_services(draft: Draft, raw: bytes) -> Services | None:
+    """The descriptor set's services, or None if it cannot be read."""
+    files = descriptor.read(raw)
+    if files is None:
+        draft.refuse((), "Its descriptor is not a protobuf FileDescriptorSet.", _PROTOC)
+        return None
+    if missing := descriptor.missing_imports(files):
+        draft.refuse((), f"Its descriptor set lacks the imports {', '.join(missing)}.", _PROTOC)
+    return descriptor.services([files])
+
+
+def rewrite(draft: Draft, services: Services, name: str, backend: Backend) -> naming.OwnHost:
+    own = naming.rename_grpc(draft, name)
+    for index, _ in enumerate(items(draft.get("authentication", "providers"))):
+        naming.keep_audience(draft, ("authentication", "providers", index, "audiences"), own, name)
+    for path in _entries(draft, "backend", "rules"):
+        backends.point(draft, path, backend, grpc=True)
+    for key in list(draft.document):
+        if key not in ("title", "documentation"):
+            placeholders.check(draft, (key,), backend, own.placeholder)
+    rules = service_config.Rules(draft.document, "backend")
+    methods = service_config.served(draft.document, services)
+    if unrouted := [method.selector for method in methods if not rules.of(method)]:
+        # A new rule goes last, so that the others keep their lines. There it wins: no wildcard.
+        written = items(draft.get("backend", "rules"))
+        draft.document.setdefault("backend", {})["rules"] = [*written, {}]
+        path = ("backend", "rules", len(written))
+        draft.set((*path, "selector"), ",".join(unrouted) if written else "*")
+        backends.point(draft, path, backend, grpc=True)
+    return own
+
+
+def check(draft: Draft, services: Services | None) -> None:
+    if draft.get("type") != "google.api.Service":
+        cure = "Add type: google.api.Service."
+        draft.refuse(("type",), "A gRPC service config must say what it is.", cure)
+    if not draft.get("apis"):
+        draft.refuse(("apis",), "No gRPC service is named.", "Add apis: [{name: PACKAGE.SERVICE}].")
+    for path in _entries(draft, "backend", "rules"):
+        backends.check(draft, path, ("grpc", "grpcs", "http", "https"))
+    for path in _entries(draft, "http", "rules"):
+        for place, _, template in service_config.bindings(draft.get(*path)):
+            templates.check(draft, (*path, *place), template)
+    _check_access(draft)
+    if services is not None:
+        _check_names(draft, services)
+
+
+def _entries(draft: Draft, *path: str | int) -> list[Path]:
+    return [(*path, index) for index, _ in enumerate(items(draft.get(*path)))]
+
+
+def _check_access(draft: Draft) -> None:
+    providers = {text(at(p, "id")) for p in items(draft.get("authentication", "providers"))}
+    for rule in _entries(draft, "authentication", "rules"):
+        draft.expect((*rule, "allow_without_credential"), bool)
+        for path in _entries(draft, *rule, "requirements"):
+            if draft.get(*path, "provider_id") not in providers:
+                cause = "No entry of authentication.providers has this id."
+                draft.refuse((*path, "provider_id"), cause)
+    for rule in _entries(draft, "usage", "rules"):
+        draft.expect((*rule, "allow_unregistered_calls"), bool)
+    metrics = {text(at(metric, "name")) for metric in items(draft.get("metrics"))}
+    uses = [((*p, "metric"), draft.get(*p, "metric")) for p in _entries(draft, "quota", "limits")]
+    for rule in _entries(draft, "quota", "metric_rules"):
+        costs = (*rule, "metric_costs")
+        uses += [((*costs, metric), metric) for metric in fields(draft.get(*costs))]
+    for path, metric in uses:
+        if metric not in metrics:
+            draft.refuse(path, f"The quota metric {metric!r} is not defined.", "Add it to metrics.")
+
+
+def _check_names(draft: Draft, services: Services) -> None:
+    for path in _entries(draft, "apis"):
+        if (name := draft.get(*path, "name")) not in services:
+            cure = f"It has {', '.join(sorted(services)) or 'none'}."
+            draft.refuse((*path, "name"), f"The descriptor set has no service {name}.", cure)
+    known = {method.selector for methods in services.values() for method in methods}
+    for path in (path for section in _SELECTING for path in _entries(draft, *section)):
+        for pattern in service_config.patterns(draft.get(*path)):
+            if pattern not in known and not any(service_config.matches(pattern, k) for k in known):
+                cause = f"The selector {pattern!r} matches no method of the descriptor set."
+                draft.refuse((*path, "selector"), cause, "Write PACKAGE.SERVICE.METHOD, or *.")

@@ -1,0 +1,69 @@
+"""What goes into rendering an API, and what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+OPENAPI = "OPEN_API_YAML"
+SERVICE_CONFIG = "SERVICE_CONFIG_YAML"
+DESCRIPTOR_SET = "FILE_DESCRIPTOR_SET_PROTO"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An OpenAPI 2 or 3 document or, with a descriptor set, a gRPC service config."""
+
+    file: str
+    text: str
+    descriptor: bytes | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """This service: its untagged URL, its other URLs, and a tag URL to call instead."""
+
+    url: str
+    aliases: frozenset[str] = frozenset()
+    tag_url: str | None = None
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: str
+    contents: bytes
+    kind: str
+    """The name of a Service Management FileType."""
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """A value that is submitted differently from how it was written. None means absent."""
+
+    field: str
+    before: str | None
+    after: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    needs_credentials: bool
+    ours: bool
+    address: str
+    """Empty only in a live config that names no backend for the route."""
+
+
+@dataclass(frozen=True)
+class Config:
+    files: tuple[ConfigFile, ...]
+    digest: str
+    declared_name: str | None
+    """The document's own host, unless it has none or only a placeholder."""
+    rewrites: tuple[Rewrite, ...]
+    routes: tuple[Route, ...]
+    warnings: tuple[str, ...]
+    grpc: bool
+    http2_backend: bool
+    """Whether the gateway speaks HTTP/2 to this service on any route."""

@@ -1,0 +1,96 @@
+"""Putting the Endpoints name in place of the document's own, without changing who may call."""
+
+import re
+from typing import NamedTuple
+
+from rampway.api import placeholders, urls
+from rampway.api.draft import Draft, Path, at, fields, items, text
+
+
+class OwnHost(NamedTuple):
+    name: str | None = None
+    placeholder: str | None = None
+
+
+def own_host(value: object) -> OwnHost:
+    host = urls.split(text(value)).host
+    if placeholder := placeholders.in_host(host):
+        return OwnHost(placeholder=placeholder)
+    return OwnHost(host.lower() or None)
+
+
+def rename_openapi2(draft: Draft, name: str) -> OwnHost:
+    own = own_host(draft.get("host"))
+    draft.set(("host",), name)
+    path = ("x-google-endpoints",)
+    draft.expect(path, list)
+    for index, _ in enumerate(items(draft.get(*path))):
+        if index:
+            draft.refuse((*path, index), "Endpoints allows one entry here.", "Remove the others.")
+        elif draft.expect((*path, index), dict):
+            draft.set((*path, index, "name"), name)
+    return own
+
+
+def rename_openapi3(draft: Draft, name: str) -> OwnHost:
+    if not draft.expect(("servers",), list):
+        return OwnHost()
+    servers = items(draft.get("servers"))
+    marked = [i for i, server in enumerate(servers) if "x-google-endpoint" in fields(server)]
+    if not marked:
+        _add_server(draft, name)
+        return OwnHost()
+    for index in marked[1:]:
+        cause = "Only one server may have x-google-endpoint."
+        draft.refuse(("servers", index, "x-google-endpoint"), cause, "Remove it from the others.")
+    if servers[marked[0]]["x-google-endpoint"] is None:
+        draft.set(("servers", marked[0], "x-google-endpoint"), {})
+    host = _server_url(servers[marked[0]]).host
+    for index, url in enumerate(map(_server_url, servers)):
+        if index == marked[0] or (host and url.host.lower() == host.lower()):
+            draft.set(("servers", index, "url"), f"{url.scheme or 'https'}://{name}{url.rest}")
+    return own_host(host)
+
+
+def rename_grpc(draft: Draft, name: str) -> OwnHost:
+    own = own_host(draft.get("name"))
+    draft.set(("name",), name)
+    for index, endpoint in enumerate(items(draft.get("endpoints"))):
+        if isinstance(endpoint, dict) and own_host(endpoint.get("name")).name in (None, own.name):
+            draft.set(("endpoints", index, "name"), name)
+    return own
+
+
+def keep_audience(draft: Draft, path: Path, own: OwnHost, name: str, as_list: bool = False) -> None:
+    """A JWT provider with no audiences expects https://NAME, so a new name would lock users out."""
+    if draft.get(*path) or own.name == name.lower():
+        return
+    if own.name is None or not re.fullmatch(r"[\w-]+(\.[\w-]+)+", own.name):
+        cause = f"No audience is named, so tokens must be made for https://{name}."
+        draft.warn(path, cause, "List the audiences that your callers use.")
+        return
+    audience = f"https://{own.name}"
+    draft.set(path, [audience] if as_list else audience)
+    cause = (
+        f"The Endpoints name is {name}, not {own.name}. The implied audience {audience} is "
+        "written out, so that callers' tokens stay valid."
+    )
+    draft.warn(path, cause, "Set gateway.endpoints_name to keep the name, or list the audiences.")
+
+
+def _add_server(draft: Draft, name: str) -> None:
+    servers = items(draft.get("servers"))
+    base = _server_url(servers[0]).rest.rstrip("/") if servers else ""
+    draft.document["servers"] = [*servers, {}]
+    draft.set(("servers", len(servers), "url"), f"https://{name}{base}")
+    draft.set(("servers", len(servers), "x-google-endpoint"), {})
+    if base:
+        cause = f"No server has x-google-endpoint, so the base path {base} is the first server's."
+        draft.warn(("servers",), cause, "Add x-google-endpoint: {} to the server that you mean.")
+
+
+def _server_url(server: object) -> urls.Url:
+    def default(found: re.Match[str]) -> str:
+        return text(at(server, "variables", found[1], "default")) or found[0]
+
+    return urls.split(re.sub(r"(?<![${])\{([\w-]+)\}", default, text(at(server, "url"))))

@@ -1,0 +1,91 @@
+"""Reading an OpenAPI 2 or 3 document of any shape: its operations, backends and routes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rampway.api import security, urls
+from rampway.api.draft import Fields, Path, at, fields, items, text
+from rampway.api.model import Backend, Route
+
+BACKEND = "x-google-backend"
+MANAGEMENT = "x-google-api-management"
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+_ALLOW_ALL_METHODS = ("GET", "PUT", "POST", "DELETE", "PATCH")
+
+
+class Operation(NamedTuple):
+    template: str
+    method: str
+    body: Fields
+
+    @property
+    def path(self) -> Path:
+        return ("paths", self.template, self.method)
+
+
+def is_version3(document: Fields) -> bool:
+    return "openapi" in document
+
+
+def path_items(document: Fields) -> Iterator[tuple[str, Fields]]:
+    for template, item in fields(document.get("paths")).items():
+        if not template.startswith("x-"):
+            yield template, fields(item)
+
+
+def operations(document: Fields) -> Iterator[Operation]:
+    for template, item in path_items(document):
+        for method, body in item.items():
+            if method in METHODS:
+                yield Operation(template, method, fields(body))
+
+
+def allows_all(document: Fields) -> bool:
+    return text(document.get("x-google-allow")).lower() == "all"
+
+
+def backend_paths(document: Fields) -> list[Path]:
+    """Where the document's backend entries stand."""
+    if is_version3(document):
+        names = fields(at(document, MANAGEMENT, "backends"))
+        return [(MANAGEMENT, "backends", name) for name in names]
+    top: list[Path] = [(BACKEND,)] if BACKEND in document else []
+    return top + [(*op.path, BACKEND) for op in operations(document) if BACKEND in op.body]
+
+
+def backend_of(document: Fields, operation: Fields) -> Fields:
+    """An operation's own entry replaces the top-level one; they are not merged."""
+    entry = operation.get(BACKEND, document.get(BACKEND))
+    if is_version3(document):
+        entry = at(document, MANAGEMENT, "backends", text(entry))
+    return fields(entry)
+
+
+def endpoint_server(document: Fields) -> int | None:
+    servers = enumerate(items(document.get("servers")))
+    return next((i for i, server in servers if "x-google-endpoint" in fields(server)), None)
+
+
+def base_path(document: Fields) -> str:
+    if not is_version3(document):
+        return text(document.get("basePath")).rstrip("/")
+    index = endpoint_server(document)
+    url = "" if index is None else text(at(document, "servers", index, "url"))
+    return urls.split(url).rest.rstrip("/")
+
+
+def routes(document: Fields, backend: Backend | None) -> Iterator[Route]:
+    base = base_path(document)
+    enforced = security.enforced(document)
+    for op in operations(document):
+        address = text(backend_of(document, op.body).get("address"))
+        required = op.body.get("security")
+        protected = security.protects(
+            document.get("security") if required is None else required, enforced
+        )
+        path = base if base and op.template == "/" else base + op.template
+        yield Route(op.method.upper(), path, protected, urls.is_ours(address, backend), address)
+    if allows_all(document):
+        address = text(backend_of(document, {}).get("address"))
+        for method in _ALLOW_ALL_METHODS:
+            yield Route(method, "/**", False, urls.is_ours(address, backend), address)

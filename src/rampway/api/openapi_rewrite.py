@@ -1,0 +1,105 @@
+"""Making an OpenAPI document name this Endpoints service and reach this backend."""
+
+import re
+
+from rampway.api import backends, naming, openapi, placeholders, security, urls
+from rampway.api.draft import Draft, Path, fields, text
+from rampway.api.model import Backend
+from rampway.api.openapi import BACKEND, MANAGEMENT
+
+
+def check_version(draft: Draft) -> None:
+    """Nothing else can be said of a document whose kind is not known, so this raises."""
+    if openapi.is_version3(draft.document):
+        if not re.fullmatch(r"3\.[01]\.[0-9]+", text(draft.get("openapi"))):
+            cure = 'For version 2, write swagger: "2.0" instead.'
+            draft.refuse(("openapi",), "Endpoints takes OpenAPI 3.0 and 3.1 here.", cure)
+    elif "swagger" in draft.document:
+        if draft.get("swagger") != "2.0":
+            cure = "For version 3, write openapi: 3.0.4 instead."
+            draft.refuse(("swagger",), 'This must be "2.0".', cure)
+    elif draft.get("type") == "google.api.Service":
+        cause = "This is a gRPC service config, which needs a descriptor set beside it."
+        cure = "Make one with protoc --include_imports --descriptor_set_out; name it in the spec."
+        draft.refuse(("type",), cause, cure)
+    else:
+        draft.refuse((), "This is not an OpenAPI document: it has no swagger or openapi field.")
+    draft.raise_problems()
+
+
+def rewrite(draft: Draft, name: str, backend: Backend) -> naming.OwnHost:
+    version3 = openapi.is_version3(draft.document)
+    own = (naming.rename_openapi3 if version3 else naming.rename_openapi2)(draft, name)
+    audiences = ("x-google-auth", "audiences") if version3 else ("x-google-audiences",)
+    for scheme, credential in security.enforced(draft.document).items():
+        if credential is security.Credential.JWT:
+            path = (*security.schemes_path(draft.document), scheme, *audiences)
+            naming.keep_audience(draft, path, own, name, as_list=version3)
+    _warn_of_dropped_paths(draft, backend)
+    _add_default_backend(draft)
+    for path in openapi.backend_paths(draft.document):
+        backends.point(draft, path, backend, camel=version3)
+    for path in _values_that_matter(draft):
+        placeholders.check(draft, path, backend, own.placeholder)
+    return own
+
+
+def speaks_http2(draft: Draft, backend: Backend) -> bool:
+    bodies = [op.body for op in openapi.operations(draft.document)]
+    if openapi.allows_all(draft.document):
+        bodies.append({})
+    entries = (openapi.backend_of(draft.document, body) for body in bodies)
+    return any(
+        entry.get("protocol") == "h2" and urls.is_ours(text(entry.get("address")), backend)
+        for entry in entries
+    )
+
+
+def _add_default_backend(draft: Draft) -> None:
+    """Add an empty top-level entry, to be pointed at this service, if any route lacks one."""
+    document = draft.document
+    lacking = any(BACKEND not in op.body for op in openapi.operations(document))
+    if document.get(BACKEND) is not None or not (lacking or openapi.allows_all(document)):
+        return
+    if not openapi.is_version3(document):
+        document[BACKEND] = {}
+    elif draft.expect((MANAGEMENT,), dict) and draft.expect((MANAGEMENT, "backends"), dict):
+        document[MANAGEMENT] = fields(draft.get(MANAGEMENT))
+        named = document[MANAGEMENT]["backends"] = fields(draft.get(MANAGEMENT, "backends"))
+        name = "service"
+        while name in named:
+            name += "_"
+        named[name] = {}
+        draft.set((BACKEND,), name)
+
+
+def _warn_of_dropped_paths(draft: Draft, backend: Backend) -> None:
+    dropped = []
+    for op in openapi.operations(draft.document):
+        entry = openapi.backend_of(draft.document, op.body)
+        address = urls.with_built_in(text(entry.get("address")), backend)
+        bare = address and not urls.split(address).rest.strip("/")
+        by_default = BACKEND in op.body and not backends.setting(entry, "path_translation")
+        if bare and by_default and op.template != "/" and urls.is_ours(address, backend):
+            dropped.append(op)
+    if dropped:
+        others = f" The same goes for {len(dropped) - 1} more." if dropped[1:] else ""
+        cause = f"On an operation, an address with no path sends every request to /.{others}"
+        cure = f"Set the path translation to {backends.APPEND} to keep the request's path."
+        draft.warn((*dropped[0].path, BACKEND), cause, cure)
+
+
+def _values_that_matter(draft: Draft) -> list[Path]:
+    """The Google extensions, the base path and the API key names: all that ESPv2 acts on."""
+    document = draft.document
+    schemes = [(*security.schemes_path(document), name) for name in security.schemes(document)]
+    owners: list[Path] = [(), *schemes, *(op.path for op in openapi.operations(document))]
+    paths: list[Path] = [("basePath",), *((*scheme, "name") for scheme in schemes)]
+    server = openapi.endpoint_server(document)
+    if openapi.is_version3(document) and server is not None:
+        owners.append(("servers", server))
+        paths.append(("servers", server, "url"))
+    prefixes = ("x-google-", "x-issuer", "x-jwks_uri")
+    for owner in owners:
+        paths += [(*owner, key) for key in fields(draft.get(*owner)) if key.startswith(prefixes)]
+    return paths

@@ -1,0 +1,97 @@
+"""From a source to the files that are submitted, with every change and problem accounted for."""
+
+from rampway.api import openapi, openapi_checks, openapi_rewrite, scalars
+from rampway.api.draft import Draft
+from rampway.api.emit import emit
+from rampway.api.meaning import digest
+from rampway.api.model import (
+    DESCRIPTOR_SET,
+    OPENAPI,
+    SERVICE_CONFIG,
+    Backend,
+    Config,
+    ConfigFile,
+    Route,
+    Source,
+)
+from rampway.errors import Problem, Refused
+from rampway.files.tree import Tree, parse
+from rampway.files.variables import fill, unused
+
+
+def render(source: Source, *, name: str, backend: Backend) -> Config:
+    """The config for the Endpoints service `name`. Refused lists all that is wrong with it."""
+    tree = parse(fill(source.text, source.variables), source.file)
+    if not isinstance(tree.data, dict):
+        cause = "The file is empty." if tree.data is None else "The file is not a mapping."
+        cure = "Name an OpenAPI document or a gRPC service config."
+        raise Refused(Problem(cause, cure, source.file))
+    if source.descriptor is None:
+        return _render_openapi(source, tree, name, backend)
+    return _render_grpc(source, source.descriptor, tree, name, backend)
+
+
+def _render_openapi(source: Source, tree: Tree, name: str, backend: Backend) -> Config:
+    draft = Draft(tree, scalars.openapi_document(tree))
+    openapi_rewrite.check_version(draft)
+    own = openapi_rewrite.rewrite(draft, name, backend)
+    openapi_checks.check(draft)
+    draft.raise_problems()
+    routes = tuple(openapi.routes(draft.document, backend))
+    return Config(
+        files=(ConfigFile("openapi.yaml", emit(draft.document), OPENAPI),),
+        digest=digest([draft.document], []),
+        declared_name=own.name,
+        rewrites=tuple(draft.rewrites),
+        routes=routes,
+        warnings=_warnings(source, draft, routes),
+        grpc=False,
+        http2_backend=openapi_rewrite.speaks_http2(draft, backend),
+    )
+
+
+def _render_grpc(source: Source, raw: bytes, tree: Tree, name: str, backend: Backend) -> Config:
+    # Protobuf is slow to import, and only gRPC needs it.
+    from rampway.api import descriptor, grpc, service_config
+
+    if tree.data.keys() & {"swagger", "openapi"}:
+        cause = "This is an OpenAPI document, but a descriptor set goes with a gRPC service config."
+        raise Refused(Problem(cause, "Remove the descriptor from the spec.", source.file))
+    draft = service_config.read(tree)
+    services = grpc.read_services(draft, raw)
+    own = grpc.rewrite(draft, services or {}, name, backend)
+    grpc.check(draft, services)
+    draft.raise_problems()
+    routes = tuple(service_config.routes(draft.document, services or {}, backend))
+    return Config(
+        files=(
+            ConfigFile("api_config.yaml", emit(draft.document), SERVICE_CONFIG),
+            ConfigFile("api_descriptor.pb", raw, DESCRIPTOR_SET),
+        ),
+        digest=digest([draft.document], [descriptor.essence(raw)]),
+        declared_name=own.name,
+        rewrites=tuple(draft.rewrites),
+        routes=routes,
+        warnings=_warnings(source, draft, routes),
+        grpc=True,
+        http2_backend=any(route.ours for route in routes),
+    )
+
+
+def _warnings(source: Source, draft: Draft, routes: tuple[Route, ...]) -> tuple[str, ...]:
+    for key in unused(source.text, source.variables):
+        draft.warn((), f"The variable {key} matches nothing.", "Check it under gateway.vars.")
+    if not any(route.ours for route in routes):
+        address = next((route.address for route in routes), None)
+        cure = "Add an operation."
+        if address:
+            cure = (
+                "Write ${backend_url} as the address of its routes, or map their address to it "
+                f'under gateway.vars: {{"{_origin(address)}": "${{backend_url}}"}}.'
+            )
+        draft.warn((), "No route reaches this service.", cure)
+    return tuple(draft.warnings)
+
+
+def _origin(address: str) -> str:
+    return "/".join(address.split("/")[:3])

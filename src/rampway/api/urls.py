@@ -1,0 +1,49 @@
+"""Taking addresses apart, and telling which are this service's."""
+
+import re
+from typing import NamedTuple
+
+from rampway.api.model import Backend
+
+_URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?([^/?#]*)(.*)", re.DOTALL)
+BUILT_IN = re.compile(
+    r"(?:[A-Za-z]+://)?(?:\$\{ *backend_url *\}|\{\{ *backend_url *\}\}|\$backend_url\b"
+    r"|<backend_url>|%backend_url%)"
+)
+
+
+class Url(NamedTuple):
+    scheme: str
+    host: str
+    rest: str
+
+
+def split(url: str) -> Url:
+    """Unlike urlsplit, this takes any text: a bare host, or one that is still a placeholder."""
+    found = _URL.fullmatch(url.strip())
+    assert found
+    return Url((found[1] or "").lower(), found[2], found[3])
+
+
+def untagged(backend: Backend) -> str:
+    return backend.url.rstrip("/")
+
+
+def with_built_in(value: str, backend: Backend) -> str:
+    return BUILT_IN.sub(lambda _: untagged(backend), value)
+
+
+def is_ours(address: str, backend: Backend | None) -> bool:
+    """Whether the address is missing, one of the service's URLs, or a tag on one."""
+    if not address.strip():
+        return True
+    if backend is None:
+        return False
+    host = _host(with_built_in(address, backend))
+    own = {_host(url) for url in (backend.url, backend.tag_url, *backend.aliases) if url}
+    tag, _, below = host.partition("---")
+    return host in own or ("." not in tag and below in own)
+
+
+def _host(url: str) -> str:
+    return split(url).host.lower().removesuffix(":443").removesuffix(".")
