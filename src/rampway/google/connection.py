@@ -20,6 +20,19 @@ TIMEOUT = 30.0  # Real seconds for any one HTTP call.
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
+class _AnonymousSession(requests.Session):
+    """For other people's hosts: no cookies, no password out of ~/.netrc, and no redirects."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self.auth = lambda request: request
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        # With `allow_redirects=False`, requests would still read a redirect's whole body.
+        return None
+
+
 class Connection:
     """The way to Google Cloud."""
 
@@ -31,10 +44,7 @@ class Connection:
             credentials or _default_credentials(), _SCOPES
         )
         self.session = self.adopt(AuthorizedSession(self.credentials))
-        self._anonymous = requests.Session()
-        # Other people's hosts get no cookies, and no password out of ~/.netrc.
-        self._anonymous.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        self._anonymous.auth = lambda request: request
+        self._anonymous = _AnonymousSession()
 
     def endpoint(self, host: str) -> str:
         return f"https://{host}"
@@ -47,9 +57,7 @@ class Connection:
 
     def fetch(self, url: str, headers: Mapping[str, str]) -> requests.Response:
         """GET from a host that is no Google API: no credentials, no redirects, body unread."""
-        return self._anonymous.get(
-            url, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True
-        )
+        return self._anonymous.get(url, headers=headers, timeout=TIMEOUT, stream=True)
 
     def access_token(self) -> str | None:
         if not self.credentials.valid:

@@ -44,7 +44,7 @@ class Endpoints(TypedAdapter, PolicyAdapter):
         self._client = self._open(ServiceManagerClient)
 
     def service(self, name: str) -> Json | None:
-        """None also for a service that is soft-deleted or hidden: Google answers all three alike."""
+        """None also for a soft-deleted or hidden service: Google answers all three alike."""
         try:
             found = self._find(
                 f"read Endpoints service {name}",

@@ -25,7 +25,8 @@ _CURES = {
     ),
     "quota project": "Run `gcloud auth application-default set-quota-project PROJECT`.",
     "insufficient authentication scopes": "Give the credentials the cloud-platform scope.",
-    "billing": "Check that the project has an active billing account.",
+    "billing account": "Check that the project has an active billing account.",
+    "billing to be enabled": "Link a billing account to the project.",
     "cannot run builds in this region": "Build in the location `global` instead.",
 }
 # google.rpc.Code, as a finished operation reports it.

@@ -133,7 +133,7 @@ def _parse(image: str) -> _Name:
         raise Refused(
             Problem(
                 f"{image[:200]!r} is not an image name",
-                "Write it as HOST/PATH:TAG or HOST/PATH@sha256:DIGEST, with the path in lower case.",
+                "Write it as HOST/PATH:TAG or HOST/PATH@sha256:DIGEST, with a lower-case path.",
             )
         )
     host, path = (match["host"] or _DOCKER_HUB).lower(), match["path"]

@@ -62,6 +62,10 @@ class Prober(Adapter):
         return reply
 
     def _fetch(self, url: str, headers: Mapping[str, str]) -> Reply:
+        for name, value in headers.items():
+            # Checked here because the HTTP library's complaint would show the value.
+            if not (value.isascii() and value.isprintable()) or value.startswith(" "):
+                raise Fault(f"the value of header {name} is not one line of plain ASCII")
         began = time.monotonic()
         body = b""
         with self._connection.fetch(url, headers) as response:

@@ -1,5 +1,6 @@
 """Secret Manager, metadata only: Rampway never reads a secret's value."""
 
+import re
 from dataclasses import dataclass
 
 from google.cloud.secretmanager_v1 import SecretManagerServiceClient
@@ -25,7 +26,7 @@ class Secrets(TypedAdapter):
 
     def version(self, project: str, secret: str, version: str) -> SecretVersion | None:
         """Resolve a version number, an alias or `latest`."""
-        if ":" in version:  # `1:access` would be the call that returns the value.
+        if not re.fullmatch(r"[\w-]+", version):  # `1:access` would fetch the value.
             return None
         name = f"projects/{project}/secrets/{secret}/versions/{version}"
         found = self._find(

@@ -38,7 +38,7 @@ class Storage(Adapter):
         return found is not None
 
     def owns_bucket(self, bucket: str) -> bool:
-        """Whether the bucket is in this project. Names are global, so anyone could have taken it."""
+        """Whether the bucket is in this project. Names are global: anyone may have taken it."""
         query = {"project": self._project, "prefix": bucket}
         return bucket in self._names(f"list the buckets of {self._project}", "/b", query)
 
