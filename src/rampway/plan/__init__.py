@@ -1,0 +1,1 @@
+"""What is live and what a spec wants, compared by meaning. Nothing here does I/O."""

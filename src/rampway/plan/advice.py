@@ -1,0 +1,65 @@
+"""The plan's warnings: what is allowed, but may not be what the reader expects."""
+
+from collections.abc import Iterator
+
+from rampway.plan.meaning import differing
+from rampway.plan.model import EVERYONE, Plan
+from rampway.plan.sequence import can_probe
+from rampway.plan.service import ServiceDiff
+from rampway.plan.survey import Survey
+from rampway.plan.wanted import field_name
+from rampway.spec.model import Spec
+
+
+def on_service(diff: ServiceDiff, *, revision: bool) -> Iterator[str]:
+    live = diff.live
+    for change in diff.skipped:
+        yield (
+            f"{change.field} is left as it is: {change.after or 'its removal'} was rolled back, "
+            "and only a person can release that again."
+        )
+    if len(live.traffic.split) > 1:
+        fate = "Promotion replaces that split; a rollback restores it" if revision else "That stays"
+        yield f"{live.name} is split: {live.traffic}. The spec is compared with {live.stable}. {fate}."
+    if live.stable and (unserved := differing(live.serving, live.fields, diff.pins)):
+        names = ", ".join(field_name(path, live.fields.get(path)) for path in unserved)
+        yield (
+            f"{live.latest} is newer than {live.stable}, which serves, and differs in {names}. "
+            "A new revision keeps the serving image unless the spec or --image names another."
+        )
+    floating = [name for name in diff.floating() if diff.role == "service" or name != "image"]
+    if revision and floating:
+        yield (
+            f"{', '.join(floating)} of {live.name} can change under a revision, so a rollback may "
+            "not restore what ran. What the spec names and manages is pinned."
+        )
+
+
+def on_release(plan: Plan, spec: Spec, survey: Survey) -> Iterator[str]:
+    backend = plan.backend
+    for lane in plan.lanes:
+        if lane.template is not None and not can_probe(lane):
+            yield f"{lane.name} is too long a name for a tag, so it is not probed before traffic."
+        if lane.template is not None and not lane.open_to_probes:
+            yield f"{lane.name} limits ingress. If probes cannot reach it, they are skipped."
+    if plan.is_tied:
+        yield (
+            f"The canary runs on the gateway. Callers who reach {backend.name} directly move from "
+            "0 to 100% at once, at promotion."
+        )
+    if plan.canary and not spec.rollout.stages:
+        yield "There are no stages: the candidate gets all traffic once its probes pass."
+    if plan.canary and plan.api and plan.api.grpc:
+        yield (
+            "Cloud Run's request metrics show a failed gRPC call as HTTP 200, so the error gate "
+            "may not see it. Add a gate on a metric of your own, or a check."
+        )
+    public = EVERYONE in {*survey.backend.invokers, *backend.grant} - {*backend.revoke}
+    if plan.gateway and public:
+        yield f"{backend.name} is public, so callers can bypass the gateway. Set `public: false`."
+    for path in backend.ledger_before.owns:
+        if path[0] == "gateway" and path[1] != spec.gateway_name:
+            yield (
+                f"The spec no longer names the gateway {path[1]}. Deleting a service cannot be "
+                f"rolled back, so that is left to you: `gcloud run services delete {path[1]}`."
+            )

@@ -1,0 +1,180 @@
+"""Domain mappings and their DNS records: what state they are in, and what must change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rampway.errors import Problem
+from rampway.plan.fields import Json, Path
+from rampway.plan.model import Change, DomainWork
+from rampway.plan.stored import Stored
+from rampway.plan.survey import LiveDomain, Survey
+from rampway.spec.bundle import Bundle
+from rampway.spec.model import Domain
+
+Records = dict[str, list[str]]
+"""Values by record type."""
+
+_SUBDOMAIN: Records = {"CNAME": ["ghs.googlehosted.com."]}
+_APEX: Records = {
+    "A": [f"216.239.{n}.21" for n in (32, 34, 36, 38)],
+    "AAAA": [f"2001:4860:4802:{n}::15" for n in (32, 34, 36, 38)],
+}
+_AGAIN = "then release with `replace_mapping: true` on the domain."
+_CURES = {
+    "RouteMissing": f"Make sure that the service exists in this region, {_AGAIN}",
+    "MappingAlreadyExists": f"Delete its mapping in the other region or project, {_AGAIN}",
+}
+_VERIFY = "Verify it for the account that runs Rampway with `gcloud domains verify`"
+
+
+class DomainState(Stored):
+    name: str
+    state: Literal["ready", "pending", "failed"]
+    message: str = ""
+    records: Records = {}
+    """What DNS must hold."""
+
+
+def state_of(name: str, mapping: Json | None, service: str) -> DomainState:
+    if mapping is None:
+        return DomainState(name=name, state="pending", message="It is not mapped yet.")
+    status, route = mapping.get("status", {}), mapping.get("spec", {}).get("routeName")
+    ready: Json = next((c for c in status.get("conditions", []) if c.get("type") == "Ready"), {})
+    reason, message = ready.get("reason", ""), ready.get("message", "")
+    found = DomainState(name=name, state="pending", message=message, records=records_of(mapping))
+    if ready.get("status") == "False":
+        cure = _CURES.get(reason, f"{_VERIFY} if you have not, {_AGAIN}")
+        said = f"{reason}: {message.rstrip('.')}. {cure}".removeprefix(": ")
+        return found.model_copy(update={"state": "failed", "message": said})
+    if route != service:
+        said = f"It is mapped to {route}, not {service}. Set `replace_mapping: true` to move it."
+        return found.model_copy(update={"state": "failed", "message": said})
+    return found.model_copy(update={"state": "ready"}) if ready.get("status") == "True" else found
+
+
+def records_of(mapping: Json | None) -> Records:
+    records: Records = {}
+    for record in (mapping or {}).get("status", {}).get("resourceRecords", []):
+        value = record["rrdata"]
+        dotted = f"{value.rstrip('.')}." if record["type"] == "CNAME" else value
+        records.setdefault(record["type"], []).append(dotted)
+    return records
+
+
+def dns_change(wanted: Records, live: Sequence[Json]) -> tuple[Records, list[Json]]:
+    """The records to add, and the live sets that stand in their way."""
+    have = {one["type"]: sorted(map(str.lower, one.get("rrdatas", []))) for one in live}
+    missing = {kind: values for kind, values in wanted.items() if have.get(kind) != sorted(values)}
+    # A CNAME can share its name with no other record.
+    clashing = have if "CNAME" in missing else [*missing, "CNAME"] if missing else []
+    return missing, [one for one in live if one["type"] in clashing]
+
+
+def pointing_at_google(live: Sequence[Json]) -> list[Json]:
+    """The live sets that hold nothing but Cloud Run's addresses."""
+    ours = _SUBDOMAIN | _APEX
+    return [one for one in live if sorted(one.get("rrdatas", [])) == ours.get(one["type"])]
+
+
+def ledger_entry(domain: Domain) -> Path:
+    return ("domains", domain.name, domain.dns_zone or "", domain.dns_project or "")
+
+
+def dropped_domains(owns: Sequence[Path], domains: Sequence[Domain]) -> list[Domain]:
+    named = {domain.name for domain in domains}
+    return [
+        Domain(name=path[1], dns_zone=path[2] or None, dns_project=path[3] or None)
+        for path in owns
+        if path[0] == "domains" and path[1] not in named
+    ]
+
+
+@dataclass
+class DomainDiff:
+    bundle: Bundle
+    survey: Survey
+    work: list[DomainWork] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def want(self, index: int, domain: Domain) -> None:
+        live, service = self.survey.domains[domain.name], self.bundle.spec.front_name
+        state = state_of(domain.name, live.mapping, service)
+        route = (live.mapping or {}).get("spec", {}).get("routeName")
+        if state.state == "failed" and not domain.replace_mapping:
+            if route != service:
+                self._refuse(index, "name", f"{domain.name} is held: {state.message}", "")
+            self.warnings.append(f"{domain.name} has failed. {state.message}")
+            return
+        before = len(self.changes)
+        anew = live.mapping is None or state.state == "failed"
+        if anew:
+            self._check_ownership(index, domain)
+            was = f"{route} (failed)" if route == service else route
+            self.changes.append(
+                Change(resource="domain", field=domain.name, before=was, after=service)
+            )
+        if domain.dns_zone:
+            self.changes += self._records(index, domain, live)
+        if len(self.changes) > before:
+            self._add(domain, "keep" if not anew else "replace" if live.mapping else "create")
+
+    def drop(self, domain: Domain) -> None:
+        live = self.survey.domains[domain.name]
+        route = (live.mapping or {}).get("spec", {}).get("routeName")
+        spec = self.bundle.spec
+        if route not in (None, spec.service.name, spec.front_name):
+            return  # Someone has mapped it to a service of theirs since.
+        changes = [Change(resource="domain", field=domain.name, before=route)] if route else []
+        changes += [
+            Change(resource="dns", field=f"{domain.name} {one['type']}", before=one["rrdatas"])
+            for one in pointing_at_google(live.records)
+        ]
+        if changes:
+            self.changes += changes
+            self._add(domain, "delete")
+
+    def _add(self, domain: Domain, action: Literal["create", "replace", "keep", "delete"]) -> None:
+        self.work.append(
+            DomainWork(
+                name=domain.name,
+                zone=domain.dns_zone,
+                zone_project=domain.dns_project,
+                action=action,
+                replace_records=domain.replace_records,
+            )
+        )
+
+    def _refuse(self, index: int, name: str, cause: str, cure: str) -> None:
+        self.problems.append(self.bundle.problem(f"domains.{index}.{name}", cause, cure))
+
+    def _check_ownership(self, index: int, domain: Domain) -> None:
+        verified = self.survey.verified
+        if verified is not None and not any(_is_under(domain.name, own) for own in verified):
+            self._refuse(index, "name", f"{domain.name} is not a verified domain", f"{_VERIFY}.")
+
+    def _records(self, index: int, domain: Domain, live: LiveDomain) -> Iterator[Change]:
+        apex = (live.zone or {}).get("dnsName", "").rstrip(".")
+        if not _is_under(domain.name, apex):
+            cause = f"holds {apex}, not {domain.name}" if apex else "does not exist"
+            cure = "Name the zone of this domain, or remove dns_zone to have the records printed."
+            self._refuse(index, "dns_zone", f"the zone {domain.dns_zone} {cause}", cure)
+            return
+        wanted = records_of(live.mapping) or (_APEX if domain.name == apex else _SUBDOMAIN)
+        missing, clashing = dns_change(wanted, live.records)
+        if clashing and not domain.replace_records:
+            kinds = " and ".join(one["type"] for one in clashing)
+            cure = "Remove them, or set `replace_records: true` on the domain."
+            self._refuse(index, "name", f"{domain.name} already has {kinds} records", cure)
+        before = {one["type"]: one.get("rrdatas") for one in clashing}
+        for kind in before | missing:
+            name = f"{domain.name} {kind}"
+            yield Change(
+                resource="dns", field=name, before=before.get(kind), after=missing.get(kind)
+            )
+
+
+def _is_under(name: str, parent: str) -> bool:
+    return bool(parent) and f".{name}".endswith(f".{parent}")

@@ -1,0 +1,152 @@
+"""The API and the gateway that serves it."""
+
+from collections.abc import Iterator
+
+from rampway.api import Config, ConfigFile, Rewrite, Source, differences, digest_of, render
+from rampway.errors import Problem, Refused
+from rampway.files.text import decode
+from rampway.plan.live import LiveService
+from rampway.plan.model import ApiWork, Change
+from rampway.plan.survey import LiveApi
+from rampway.plan.traffic import MAX_TAG_AND_NAME, MIN_TAG, has_room_for_tags
+from rampway.spec.bundle import Bundle
+
+UNDEFINED_PATH = "/rampway-probe"
+"""ESPv2 answers this itself, which shows that it has a config."""
+_ONE_AT_A_TIME = "Release the service and the gateway one after the other."
+
+
+def is_served(api: LiveApi, name: str) -> bool:
+    """Whether the gateway already serves what the spec's document means."""
+    if api.baked is None or api.baked.name != name:
+        return False
+    if api.files is None:
+        return api.baked.digest == api.config.digest
+    return digest_of(api.files) == api.config.digest or _only_respelled(api, api.files, name)
+
+
+def api_work(
+    name: str,
+    api: LiveApi,
+    gateway: LiveService,
+    backend: LiveService,
+    *,
+    gateway_changes: bool,
+    backend_has_canary: bool,
+) -> ApiWork:
+    baked, served = api.baked, is_served(api, name)
+    rebuilt = not served or baked is None or baked.espv2 not in (None, api.espv2)
+    revision = rebuilt or gateway_changes
+    tied = revision and backend_has_canary and gateway.stable is not None
+    # An adopted gateway that stays as it is may hold its roles on the project.
+    ours = revision or (baked is not None and baked.digest is not None)
+    member = f"serviceAccount:{api.account}"
+    managed = baked is not None and baked.config_id is None and baked.name == name
+    return ApiWork(
+        name=name,
+        backend_url=api.backend.url,
+        aliases=sorted(api.backend.aliases),
+        digest=api.config.digest,
+        espv2=api.espv2,
+        account=api.account,
+        grpc=api.config.grpc,
+        probe_path=_probe_path(api.config),
+        config_id=(baked.config_id or api.active_config) if baked and served else None,
+        active_config=api.active_config,
+        needs_image=rebuilt or (tied and managed),
+        tied=tied,
+        bake_first=managed and (tied or not served) and bool(gateway.stable and api.active_config),
+        create_service=not api.exists,
+        create_account=not api.account_exists,
+        grant_invoker=ours and member not in backend.invokers,
+        grant_controller=ours and member not in api.controllers,
+        enable=not api.enabled,
+        rewrites=[] if served else [_say_rewrite(one) for one in api.config.rewrites],
+        open_routes=[f"{r.method} {r.path}" for r in api.config.routes if not r.needs_credentials],
+    )
+
+
+def api_changes(work: ApiWork, api: LiveApi, backend: str) -> Iterator[Change]:
+    baked = api.baked
+    if baked is None or baked.name != work.name or work.create_service:
+        before = baked.name if baked and baked.name != work.name else None
+        yield Change(resource="api", field="name", before=before, after=work.name)
+    if work.config_id is None:
+        before = baked and (baked.config_id or api.active_config)
+        yield Change(
+            resource="api", field="config", before=before, after=f"new ({work.digest[:12]})"
+        )
+        for field, old, new in differences(api.files, api.config) if api.files else ():
+            yield Change(resource="api", field=field, before=old, after=new)
+    if work.enable and not work.create_service:
+        yield Change(resource="api", field="enabled", before=False, after=True)
+    if work.needs_image and (old_version := baked and baked.espv2) != work.espv2:
+        yield Change(
+            resource="gateway", field="espv2_version", before=old_version, after=work.espv2
+        )
+    if work.create_account:
+        yield Change(resource="iam", field="service account", after=work.account)
+    member = f"serviceAccount:{work.account}"
+    if work.grant_invoker:
+        yield Change(resource="iam", field=f"{backend}: roles/run.invoker", after=member)
+    if work.grant_controller:
+        field = f"{work.name}: roles/servicemanagement.serviceController"
+        yield Change(resource="iam", field=field, after=member)
+
+
+def api_problems(bundle: Bundle, work: ApiWork, api: LiveApi) -> Iterator[Problem]:
+    spec = bundle.spec
+    served = api.baked.name if api.baked else None
+    live_name = served or (api.config.declared_name if api.declared_is_live else None)
+    if spec.gateway and not spec.gateway.endpoints_name and live_name not in (None, work.name):
+        yield bundle.problem(
+            "gateway.endpoints_name",
+            f"this API is live as {live_name}, and would be renamed to {work.name}, "
+            "which breaks API keys and JWT audiences",
+            f"Set endpoints_name to {live_name} to keep it, or to the new name to confirm.",
+        )
+    if work.tied and not has_room_for_tags(spec.service.name):
+        cause = (
+            "service and gateway can only change together if the name leaves room for a tag "
+            f"(at most {MAX_TAG_AND_NAME - MIN_TAG} characters)"
+        )
+        yield bundle.problem("service.name", cause, _ONE_AT_A_TIME)
+    if work.tied and not any(route.ours for route in api.config.routes):
+        cause = "no route reaches this service, so the gateway's canary would not test it"
+        yield bundle.problem("gateway", cause, _ONE_AT_A_TIME)
+
+
+def _probe_path(config: Config) -> str:
+    """A GET that reaches this service without credentials, if the API has one."""
+    paths = [
+        route.path
+        for route in config.routes
+        if route.method == "GET" and route.ours and not route.needs_credentials
+        if not any(sign in route.path for sign in "{*") and not route.path.endswith("z")
+    ]
+    return min(paths, key=lambda path: ("health" not in path, len(path)), default=UNDEFINED_PATH)
+
+
+def _only_respelled(api: LiveApi, files: tuple[ConfigFile, ...], name: str) -> bool:
+    """Whether another tool submitted this same document, without Rampway's own spelling."""
+    descriptors = [file.contents for file in files if file.kind == "FILE_DESCRIPTOR_SET_PROTO"]
+    documents = [file for file in files if file.kind != "FILE_DESCRIPTOR_SET_PROTO"]
+    if len(documents) != 1 or len(descriptors) > 1:
+        return False
+    try:
+        source = Source("", decode(documents[0].contents, ""), next(iter(descriptors), None))
+        again = render(source, name=name, backend=api.backend)
+    except Refused:
+        return False
+    return again.digest == api.config.digest and all(map(_is_harmless, again.rewrites))
+
+
+def _is_harmless(rewrite: Rewrite) -> bool:
+    if rewrite.field.endswith("address"):
+        return rewrite.before is not None and "---" not in rewrite.before
+    return rewrite.field.endswith(("jwt_audience", "jwtAudience", "disable_auth", "disableAuth"))
+
+
+def _say_rewrite(rewrite: Rewrite) -> str:
+    line = f"line {rewrite.line}: " if rewrite.line else ""
+    return f"{line}{rewrite.field}: {rewrite.before or '(none)'} -> {rewrite.after or '(none)'}"

@@ -1,0 +1,91 @@
+"""One Cloud Run service as it was found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from rampway.plan.fields import CONTAINERS, MAIN, Fields, Json, edited, flatten, in_container
+from rampway.plan.meaning import BAKED_MARK, is_mark
+from rampway.plan.stamp import Stamp, stamp_of
+from rampway.plan.traffic import Traffic, short_name
+
+_NOT_FROM_THE_TEMPLATE = frozenset(
+    {
+        *("name", "uid", "generation", "etag", "service", "creator", "launchStage", "logUri"),
+        *("createTime", "updateTime", "deleteTime", "expireTime", "observedGeneration"),
+        *("conditions", "reconciling", "scalingStatus", "containerStatuses", "satisfiesPzs"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class LiveService:
+    name: str
+    service: Json | None = None
+    stable_revision: Json | None = None
+    """The revision with the largest share."""
+    latest_revision: Json | None = None
+    """The one made from the service's template."""
+    invokers: frozenset[str] = frozenset()
+
+    @cached_property
+    def stamp(self) -> Stamp | None:
+        return stamp_of(self.service)
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return Traffic.serving(self.service or {})
+
+    @property
+    def stable(self) -> str | None:
+        """The revision to compare a candidate with. None makes this a first release."""
+        main = self.traffic.main
+        return None if self.stamp and self.stamp.unproven == main else main
+
+    @property
+    def latest(self) -> str:
+        return short_name((self.service or {}).get("latestCreatedRevision", ""))
+
+    @cached_property
+    def fields(self) -> Fields:
+        return flatten(self.service or {})
+
+    @cached_property
+    def serving(self) -> Fields:
+        """`fields`, with the template as it was when the stable revision was made.
+
+        Revisions spell things differently from templates, so only what differs between two
+        revisions is taken from one.
+        """
+        if self.stable_revision is None or self.stable_revision == self.latest_revision:
+            return self.fields
+        stable = revision_fields(self.stable_revision)
+        latest = revision_fields(self.latest_revision) if self.latest_revision else self.fields
+        back = {
+            path: stable.get(path)
+            for path in stable | latest
+            if path[0] == "template"
+            and stable.get(path) != latest.get(path)
+            and (path == BAKED_MARK or not is_mark(path))
+            and (path != (*CONTAINERS, MAIN, "name") or path in self.fields)
+        }
+        return edited(self.fields, back)
+
+    @cached_property
+    def running_images(self) -> Fields:
+        """The stable revision's images, by digest."""
+        fields = revision_fields(self.stable_revision or {})
+        return {path: image for path, image in fields.items() if in_container(path) == ("image",)}
+
+
+def revision_fields(revision: Json) -> Fields:
+    kept = {key: value for key, value in revision.items() if key not in _NOT_FROM_THE_TEMPLATE}
+    return flatten({"template": kept})
+
+
+def ready_condition(revision: Json | None) -> Json:
+    conditions = (revision or {}).get("conditions", [])
+    return next((one for one in conditions if one.get("type") == "Ready"), {})
+
+
+def has_failed(revision: Json | None) -> bool:
+    return ready_condition(revision).get("state") == "CONDITION_FAILED"

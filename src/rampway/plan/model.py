@@ -1,0 +1,177 @@
+"""A plan: what changes, for people, and the work that it takes, for the steps."""
+
+from typing import Any, Literal
+
+from rampway.plan.fields import Json
+from rampway.plan.stamp import Edit, Ledger
+from rampway.plan.stored import Stored, fingerprint
+from rampway.plan.traffic import Traffic
+from rampway.spec.rollout import Check
+from rampway.spec.service import RunService
+
+Resource = Literal["service", "gateway", "api", "iam", "domain", "dns"]
+Role = Literal["service", "gateway"]
+EVERYONE = "allUsers"
+
+
+class Request(Stored):
+    """What the CLI, the UI, a schedule and a message all ask for."""
+
+    overrides: RunService = RunService()
+    checks: tuple[Check, ...] = ()
+    """Added to the spec's."""
+    automatic: bool = False
+    """No person asked, so nothing that was rolled back may return."""
+    keep_image: bool = False
+    """Leave the serving image alone, unless `overrides` names one."""
+    checksum: str | None = None
+    by: str = ""
+
+
+class Change(Stored):
+    resource: Resource
+    field: str
+    before: Any = None
+    after: Any = None
+
+    @property
+    def key(self) -> str:
+        """The same whenever this field is to get this value."""
+        return fingerprint([self.resource, self.field, self.after])
+
+
+class Seen(Stored):
+    """A service as last known, to tell another writer's work from our own."""
+
+    template: Json = {}
+    latest: str = ""
+    intent: Traffic = Traffic()
+    stamp: str | None = None
+
+
+class Lane(Stored):
+    """The work on one Cloud Run service."""
+
+    name: str
+    role: Role
+    seen: Seen | None = None
+    """None if the service does not exist."""
+    stable: str | None = None
+    traffic: Traffic = Traffic()
+    follows: Traffic = Traffic()
+    template: Json | None = None
+    """The candidate's, if there is to be a new revision."""
+    restore: Json | None = None
+    """The template to go back to."""
+    settings: list[Edit] = []
+    grant: list[str] = []
+    revoke: list[str] = []
+    ledger: Ledger = Ledger()
+    ledger_before: Ledger = Ledger()
+    open_to_probes: bool = True
+    """False where ingress may keep Rampway's probes out."""
+    keep_revisions: int | None = None
+
+    @property
+    def is_first(self) -> bool:
+        return self.stable is None
+
+    @property
+    def has_canary(self) -> bool:
+        return self.template is not None and not self.is_first
+
+    @property
+    def is_touched(self) -> bool:
+        return bool(self.template or self.settings or self.grant or self.revoke)
+
+
+class Baked(Stored):
+    """What a gateway's image holds."""
+
+    name: str
+    config_id: str | None = None
+    """None in managed mode, where it follows every rollout."""
+    espv2: str | None = None
+    digest: str | None = None
+    image: str | None = None
+
+
+class ApiWork(Stored):
+    name: str
+    backend_url: str
+    aliases: list[str]
+    digest: str
+    espv2: str
+    account: str
+    grpc: bool = False
+    probe_path: str = "/"
+    config_id: str | None = None
+    """The live config, if it is the wanted one."""
+    active_config: str | None = None
+    """What Endpoints had rolled out, and what a rollback rolls out again."""
+    needs_image: bool = False
+    tied: bool = False
+    bake_first: bool = False
+    create_service: bool = False
+    create_account: bool = False
+    grant_invoker: bool = False
+    grant_controller: bool = False
+    enable: bool = False
+    rewrites: list[str] = []
+    open_routes: list[str] = []
+    public: bool = True
+
+
+class DomainWork(Stored):
+    name: str
+    zone: str | None = None
+    zone_project: str | None = None
+    action: Literal["create", "replace", "keep", "delete"]
+    replace_records: bool = False
+
+
+class Step(Stored):
+    kind: str
+    name: str
+    needs: list[str] = []
+    seconds: float = 0
+    stage: int = 0
+
+
+class Plan(Stored):
+    project: str
+    number: str
+    region: str
+    backend: Lane
+    gateway: Lane | None = None
+    api: ApiWork | None = None
+    domains: list[DomainWork] = []
+    changes: list[Change] = []
+    warnings: list[str] = []
+    notes: list[str] = []
+    steps: list[Step] = []
+    image: str | None = None
+    """The backend's, once this is carried out."""
+    requests_per_second: float | None = None
+    checksum: str = ""
+
+    @property
+    def lanes(self) -> list[Lane]:
+        return [self.backend, self.gateway] if self.gateway else [self.backend]
+
+    @property
+    def canary(self) -> Lane | None:
+        """The service whose split carries the canary."""
+        return next((lane for lane in reversed(self.lanes) if lane.has_canary), None)
+
+    @property
+    def is_tied(self) -> bool:
+        return self.api is not None and self.api.tied
+
+    @property
+    def seconds(self) -> float:
+        """The longest path through the steps."""
+        ends: dict[str, float] = {}
+        for step in self.steps:
+            ends[step.name] = step.seconds + max((ends[name] for name in step.needs), default=0)
+        return max(ends.values(), default=0)

@@ -1,0 +1,55 @@
+"""What images and secrets stand for right now, so that a revision names them exactly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rampway.spec.values import SecretRef
+
+
+@dataclass(frozen=True)
+class PinnedImage:
+    reference: str
+    """REPOSITORY@sha256:..."""
+    digests: frozenset[str]
+    """With an index's children, since a revision shows the child that it runs."""
+
+
+@dataclass(frozen=True)
+class Pins:
+    project: str
+    number: str
+    images: Mapping[str, PinnedImage] = field(default_factory=dict)
+    secrets: Mapping[SecretRef, SecretRef] = field(default_factory=dict)
+    """Each secret as the spec wrote it, and with its project's and its version's number."""
+
+    def secret(self, written: SecretRef) -> SecretRef:
+        """The one spelling of a version: bare in this project, else under a project's number."""
+        project = self._project_number(written.project)
+        version = next(
+            (
+                pinned.version
+                for known, pinned in self.secrets.items()
+                if (pinned.project, known.name, known.version)
+                == (project, written.name, written.version)
+            ),
+            written.version,
+        )
+        return SecretRef(None if project == self.number else project, written.name, version)
+
+    def image(self, written: str) -> str:
+        return self.images[written].reference if written in self.images else written
+
+    def _project_number(self, project: str | None) -> str | None:
+        if project in (None, self.project):
+            return self.number
+        numbers = (new.project for old, new in self.secrets.items() if old.project == project)
+        return next(numbers, project)
+
+
+def repository_of(image: str) -> str:
+    folder, slash, last = image.partition("@")[0].rpartition("/")
+    return folder + slash + last.partition(":")[0]
+
+
+def digest_in(image: str) -> str:
+    return image.partition("@")[2]

@@ -1,0 +1,153 @@
+"""A spec and a survey become a plan, or a refusal that lists every problem."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from rampway.errors import Problem, Refused
+from rampway.plan import advice
+from rampway.plan.domains import DomainDiff, dropped_domains, ledger_entry
+from rampway.plan.fields import IMAGE, Fields
+from rampway.plan.gateway import api_changes, api_problems, api_work
+from rampway.plan.meaning import secrets_in
+from rampway.plan.model import EVERYONE, Change, Lane, Plan, Request
+from rampway.plan.sequence import steps_of
+from rampway.plan.service import ServiceDiff
+from rampway.plan.stamp import Ledger
+from rampway.plan.stored import fingerprint
+from rampway.plan.survey import Survey
+from rampway.plan.wanted import SERVICE_PATHS
+from rampway.spec.bundle import Bundle
+
+_ORDER = ("service", "api", "gateway", "iam", "domain", "dns")
+
+
+def make_plan(
+    bundle: Bundle,
+    request: Request,
+    survey: Survey,
+    ledgers: Mapping[str, Ledger],
+    rejected: frozenset[str] = frozenset(),
+) -> tuple[Plan, list[Problem]]:
+    """The plan may be carried out only if there are no problems."""
+    spec = bundle.spec
+    backend = backend_diff(bundle, request, survey, ledgers)
+    if request.automatic:
+        backend = replace(backend, rejected=rejected)
+    if IMAGE not in backend.candidate:
+        cause = f"{spec.service.name} does not exist yet, so it needs an image"
+        raise Refused(bundle.problem("service.image", cause, "Set this field, or give --image."))
+    revision = backend.needs_revision
+    plan = Plan(
+        project=spec.project,
+        number=survey.pins.number,
+        region=spec.region,
+        backend=backend.lane(revision=revision, public=spec.service.public),
+        changes=backend.changes(revision=revision),
+        warnings=list(advice.on_service(backend, revision=revision)),
+        image=backend.candidate[IMAGE],
+    )
+    problems = _add_gateway(plan, bundle, survey, ledgers)
+    problems += _add_domains(plan, bundle, survey)
+    plan.changes += [change for lane in plan.lanes for change in _access_changes(lane)]
+    plan.changes.sort(key=lambda change: (_ORDER.index(change.resource), change.field))
+    plan.warnings += advice.on_release(plan, spec, survey)
+    if request.automatic:
+        problems += _returning(plan, rejected)
+    plan.steps = steps_of(
+        plan,
+        spec.rollout,
+        checks=bool(spec.rollout.checks or request.checks),
+        secrets=any(map(secrets_in, backend.candidate.values())) or bool(survey.pins.secrets),
+    )
+    plan.checksum = fingerprint(
+        [
+            [spec.project, spec.region, [[lane.name, lane.traffic.split] for lane in plan.lanes]],
+            [change.model_dump(mode="json") for change in plan.changes],
+            spec.rollout.model_dump(mode="json"),
+        ]
+    )
+    return plan, problems
+
+
+def backend_diff(
+    bundle: Bundle, request: Request, survey: Survey, ledgers: Mapping[str, Ledger]
+) -> ServiceDiff:
+    spec = bundle.spec
+    service = spec.service
+    if request.keep_image:
+        service = service.model_copy(update={"unmanaged": (*service.unmanaged, "image")})
+    grpc = bool(spec.gateway and spec.gateway.grpc)
+    return ServiceDiff(
+        "service",
+        service,
+        survey.backend,
+        survey.pins,
+        spec.region,
+        ledgers[service.name],
+        overrides=request.overrides,
+        implied={SERVICE_PATHS["h2c"]: "h2c"} if grpc else {},
+    )
+
+
+def _add_gateway(
+    plan: Plan, bundle: Bundle, survey: Survey, ledgers: Mapping[str, Ledger]
+) -> list[Problem]:
+    spec, live, api = bundle.spec, survey.gateway, survey.api
+    if spec.gateway is None or live is None or api is None:
+        return []
+    implied: Fields = {SERVICE_PATHS["service_account"]: api.account}
+    if api.config.grpc:
+        implied[SERVICE_PATHS["h2c"]] = "h2c"
+    diff = ServiceDiff(
+        "gateway", spec.gateway, live, survey.pins, spec.region, ledgers[live.name], implied=implied
+    )
+    work = api_work(
+        spec.endpoints_name,
+        api,
+        live,
+        survey.backend,
+        gateway_changes=diff.needs_revision,
+        backend_has_canary=plan.backend.has_canary,
+    )
+    revision = diff.needs_revision or work.needs_image
+    public = spec.gateway.public
+    if public is None and (live.stable is None or ("invokers", EVERYONE) in diff.ledger.owns):
+        public = True
+    plan.gateway = diff.lane(revision=revision, public=public)
+    work.public = EVERYONE in live.invokers if public is None else public
+    plan.api = work
+    plan.backend.ledger.owns.append(("gateway", live.name))
+    plan.changes += [*diff.changes(revision=revision), *api_changes(work, api, spec.service.name)]
+    plan.warnings += advice.on_service(diff, revision=revision)
+    plan.warnings += api.config.warnings if work.config_id is None else ()
+    return list(api_problems(bundle, work, api))
+
+
+def _add_domains(plan: Plan, bundle: Bundle, survey: Survey) -> list[Problem]:
+    domains, diff = bundle.spec.domains, DomainDiff(bundle, survey)
+    for index, domain in enumerate(domains):
+        if domain.name in survey.domains:
+            diff.want(index, domain)
+    for domain in dropped_domains(plan.backend.ledger_before.owns, domains):
+        if domain.name in survey.domains:
+            diff.drop(domain)
+    plan.backend.ledger.owns += map(ledger_entry, domains)
+    plan.domains = diff.work
+    plan.changes += diff.changes
+    plan.warnings += diff.warnings
+    return diff.problems
+
+
+def _access_changes(lane: Lane) -> Iterator[Change]:
+    field = f"{lane.name}: roles/run.invoker"
+    yield from (Change(resource="iam", field=field, after=member) for member in lane.grant)
+    yield from (Change(resource="iam", field=field, before=member) for member in lane.revoke)
+
+
+def _returning(plan: Plan, rejected: frozenset[str]) -> Iterator[Problem]:
+    """A service's own fields are skipped one by one; a gateway's change can only be refused."""
+    for change in plan.changes:
+        if change.resource in ("api", "gateway") and change.key in rejected:
+            cause = f"the change to the {change.resource}'s {change.field} was rolled back"
+            yield Problem(cause, "A person must release it again, or take it out of the spec.")
+            return

@@ -1,0 +1,92 @@
+"""Which steps a plan takes, what each waits for, and roughly how long it is."""
+
+from rampway.plan.model import Lane, Plan, Step
+from rampway.plan.traffic import has_room_for_tags
+from rampway.spec.rollout import Rollout
+
+SETTLE = 30.0
+"""Requests follow a new split some time after Cloud Run reports it."""
+
+
+class _Sequence:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+
+    def add(
+        self,
+        kind: str,
+        seconds: float,
+        *after: str,
+        when: object = True,
+        name: str = "",
+        stage: int = 0,
+    ) -> None:
+        """After the steps of these kinds and the claim, or if none is named, after all so far."""
+        if not when:
+            return
+        kinds = {*after, "start", "secrets", "claim"}
+        earlier = [step for step in self.steps if not after or step.kind in kinds]
+        implied = {need for step in earlier for need in step.needs}
+        needs = [step.name for step in earlier if step.name not in implied]
+        self.steps.append(
+            Step(kind=kind, name=name or kind, needs=needs, seconds=seconds, stage=stage)
+        )
+
+
+def steps_of(plan: Plan, rollout: Rollout, *, checks: bool, secrets: bool) -> list[Step]:
+    if not plan.changes:
+        return []
+    order = _Sequence()
+    new = [lane for lane in plan.lanes if lane.template is not None]
+    order.add("start", 0, when=rollout.schedule.windows or rollout.schedule.freezes)
+    order.add("secrets", 1, when=secrets and new)
+    order.add("claim", 2, when=any(lane.is_touched and lane.seen for lane in plan.lanes))
+    order.add("backend-revision", 30, when=plan.backend.template)
+    _prepare_gateway(order, plan)
+    late = plan.canary is plan.backend and plan.gateway in new
+    early = [lane for lane in new if not (late and lane is plan.gateway)]
+    probing = rollout.probes != ()
+    order.add("probes", 10, when=probing and any(map(can_probe, early)))
+    order.add("checks", 10, when=checks and new)
+    if plan.canary:
+        for index, stage in enumerate(rollout.stages):
+            twin = any(earlier.percent == stage.percent for earlier in rollout.stages[:index])
+            name = f"canary {stage.percent}%" + (f" (stage {index + 1})" if twin else "")
+            order.add("canary", stage.duration + 5, name=name, stage=index)
+        order.add("promote", 5 + SETTLE * plan.is_tied, stage=len(rollout.stages))
+        order.add("promote-backend", 5 + SETTLE, when=plan.is_tied)
+        order.add("promote-gateway", 5, when=plan.is_tied)
+        order.add("watch", rollout.watch, when=rollout.watch)
+    order.add("gateway-probes", 120, when=probing and late)
+    order.add("settings", 5, when=any(lane.settings and not lane.is_first for lane in plan.lanes))
+    order.add("access", 120, when=any(lane.grant or lane.revoke for lane in plan.lanes))
+    order.add("domains", 30, when=plan.domains)
+    order.add("clean-up", 10 + drain_seconds(plan))
+    return order.steps
+
+
+def _prepare_gateway(order: _Sequence, plan: Plan) -> None:
+    api, gateway = plan.api, plan.gateway
+    if api is None or gateway is None:
+        return
+    configs = api.config_id is None or api.tied or api.create_service
+    grants = api.create_account or api.grant_invoker or api.grant_controller
+    order.add("api-config", 30 + 60 * api.create_service, "claim", when=configs)
+    order.add("gateway-image", 90, "api-config", when=api.needs_image or api.tied)
+    order.add("bake-gateway", 60, "gateway-image", when=api.bake_first)
+    order.add("api-rollout", 60, "api-config", "bake-gateway", when=configs or api.enable)
+    order.add("gateway-grants", 10, "backend-revision", "api-config", when=grants)
+    waits = ("gateway-image", "api-rollout", "gateway-grants", "backend-revision")
+    order.add("gateway-revision", 30 * (1 + api.tied), *waits, when=gateway.template)
+
+
+def can_probe(lane: Lane) -> bool:
+    """A candidate with no traffic can only be reached through a tag."""
+    return lane.is_first or has_room_for_tags(lane.name)
+
+
+def drain_seconds(plan: Plan) -> float:
+    """How long a request may still be on its way through the tied gateway."""
+    if not plan.is_tied or plan.gateway is None:
+        return 0
+    return float((plan.gateway.template or {}).get("timeout", "300s").removesuffix("s"))

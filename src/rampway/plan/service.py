@@ -1,0 +1,284 @@
+"""One service's spec against what serves: the next template, and what changes with it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rampway.plan.fields import (
+    CONTAINERS,
+    IMAGE,
+    MAIN,
+    Fields,
+    Path,
+    edited,
+    in_container,
+    unflatten,
+)
+from rampway.plan.live import LiveService, has_failed
+from rampway.plan.meaning import differing, is_default_probe, same, secrets_in
+from rampway.plan.model import EVERYONE, Change, Lane, Role, Seen
+from rampway.plan.pins import Pins, digest_in, repository_of
+from rampway.plan.stamp import KEY, Edit, Ledger
+from rampway.plan.traffic import Traffic
+from rampway.plan.wanted import SERVICE_PATHS, field_name, field_value, wanted_fields
+from rampway.spec.service import RunService
+
+INVOKERS = "invokers"
+NOT_FIELDS = (INVOKERS, "domains", "gateway")
+"""Ledger entries that are no field of a Cloud Run service."""
+_NO_IAM_CHECK: Path = ("invokerIamDisabled",)
+
+
+@dataclass(frozen=True)
+class ServiceDiff:
+    role: Role
+    spec: RunService
+    live: LiveService
+    pins: Pins
+    region: str
+    ledger: Ledger
+    overrides: RunService = field(default_factory=RunService)
+    implied: Mapping[Path, Any] = field(default_factory=dict)
+    """Fields that the spec does not name but needs."""
+    rejected: frozenset[str] = frozenset()
+    """Keys of changes that must not be made."""
+
+    @cached_property
+    def named(self) -> Fields:
+        return wanted_fields(self.spec, self.pins, self.region)
+
+    @cached_property
+    def one_off(self) -> Fields:
+        return wanted_fields(self.overrides, self.pins, self.region)
+
+    @cached_property
+    def _asked(self) -> Fields:
+        """Every field to set, or with None to remove."""
+        now = self.live.fields
+        dropped = {
+            path: True if path[-1] == "cpuIdle" else None
+            for path in self.ledger.owns
+            if path[0] not in NOT_FIELDS and path != IMAGE and path in self.live.serving
+        }
+        undone = {
+            edit.path: edit.before
+            for edit in self.ledger.overrides
+            if same(edit.path, now.get(edit.path), edit.after, self.pins)
+        }
+        managed = {
+            path: value
+            for path, value in (dropped | self.named).items()
+            if self.live.service is None or self._is_ours_to_set(path, value)
+        }
+        private = {_NO_IAM_CHECK: None} if self.spec.public is False else {}
+        asked = {**self.implied, **private, **undone, **managed, **self.one_off}
+        return asked | self._rest_of_dropped_sidecars(asked)
+
+    @cached_property
+    def skipped(self) -> list[Change]:
+        """Changes that were rolled back before, and are left out."""
+        changes = (
+            self._change(path, value)
+            for path, value in self._asked.items()
+            if not self._serves(path, value)
+        )
+        return [change for change in changes if change.key in self.rejected]
+
+    @cached_property
+    def edits(self) -> Fields:
+        skipped = {change.field for change in self.skipped}
+        return {
+            path: value
+            for path, value in self._asked.items()
+            if self._change(path, value).field not in skipped
+        }
+
+    @cached_property
+    def base(self) -> Fields:
+        """The template to build on: the stored one, but with the images that serve."""
+        live = self.live
+        fields = live.serving if has_failed(live.latest_revision) else live.fields
+        images = {
+            path: self._held(live.serving.get(path, running), running)
+            for path, running in live.running_images.items()
+            if path in fields and live.stable
+        }
+        return {
+            path: v for path, v in (fields | images).items() if path != ("template", "revision")
+        }
+
+    @cached_property
+    def candidate(self) -> Fields:
+        # A value that already means the same keeps its spelling, unless that floats.
+        edits = {
+            path: value
+            for path, value in self.edits.items()
+            if path not in self.base
+            or secrets_in(value)
+            or not same(path, self.base[path], value, self.pins)
+        }
+        return _completed(edited(self.base, edits), self.base, edits)
+
+    @property
+    def needs_revision(self) -> bool:
+        return self.live.stable is None or any(
+            path[0] == "template" and not self._serves(path, value)
+            for path, value in self.edits.items()
+        )
+
+    @cached_property
+    def settings(self) -> list[Edit]:
+        return [
+            Edit(path=path, before=self.live.fields.get(path), after=value)
+            for path, value in self.edits.items()
+            if path[0] != "template" and not self._serves(path, value)
+        ]
+
+    def changes(self, *, revision: bool) -> list[Change]:
+        paths = [edit.path for edit in self.settings]
+        if self.live.stable is None:
+            return [
+                Change(resource=self.role, field="name", after=self.live.name),
+                *(
+                    self._change(path, value).model_copy(update={"before": None})
+                    for path, value in self.edits.items()
+                    if value is not None
+                ),
+            ]
+        if revision:
+            paths += [
+                path
+                for path in differing(self.live.serving, self.candidate, self.pins)
+                if path[0] == "template" and not self._serves(path, self.candidate.get(path))
+            ]
+        return [self._change(path, self.candidate.get(path)) for path in paths]
+
+    def lane(self, *, revision: bool, public: bool | None) -> Lane:
+        live = self.live
+        members = {*self.spec.invokers, *([EVERYONE] if public else [])}
+        owned = {path[1] for path in self.ledger.owns if path[0] == INVOKERS}
+        unwanted = (owned - members) | ({EVERYONE} if public is False else set())
+        during = self.candidate if live.stable is None else live.fields
+        return Lane(
+            name=live.name,
+            role=self.role,
+            seen=seen(live),
+            stable=live.stable,
+            traffic=live.traffic.without_our_tags(),
+            follows=follows(live),
+            template=unflatten(self.candidate)["template"] if revision else None,
+            restore=unflatten(self.base).get("template") if revision and live.stable else None,
+            settings=self.settings,
+            grant=sorted(members - live.invokers),
+            revoke=sorted(unwanted & live.invokers),
+            ledger=self._next_ledger(members, revision=revision),
+            ledger_before=self.ledger,
+            open_to_probes=same(("ingress",), during.get(("ingress",)), None, self.pins)
+            and not during.get(("defaultUriDisabled",)),
+            keep_revisions=self.spec.keep_revisions,
+        )
+
+    def floating(self) -> Iterator[str]:
+        """What the next revision would read that is not pinned."""
+        for path, value in self.candidate.items():
+            if any(not secret.version.isdecimal() for secret in secrets_in(value)) or (
+                in_container(path) == ("image",) and not digest_in(value)
+            ):
+                yield field_name(path, value)
+
+    def _next_ledger(self, members: set[str], *, revision: bool) -> Ledger:
+        owns = [path for path, value in self.named.items() if self._is_managed(path, value)]
+        # A removal that was skipped is still to be made.
+        owns += [path for path in self._asked if path not in self.edits and path not in owns]
+        owns += [(INVOKERS, member) for member in sorted(members)]
+        plain = {edit.path: edit.before for edit in self.ledger.overrides}
+        overrides = [
+            Edit(path=path, before=plain.get(path, self.base.get(path)), after=value)
+            for path, value in self.one_off.items()
+            if path != IMAGE and path not in owns
+        ]
+        return Ledger(owns=owns, overrides=overrides if revision else self.ledger.overrides)
+
+    def _is_managed(self, path: Path, value: Any) -> bool:
+        name = field_name(path, self.live.serving.get(path) if value is None else value)
+        return not any(f"{name}.".startswith(f"{field}.") for field in self.spec.unmanaged)
+
+    def _is_ours_to_set(self, path: Path, value: Any) -> bool:
+        # Until something has served, the service is still being created.
+        return self.live.stable is None or self._is_managed(path, value)
+
+    def _rest_of_dropped_sidecars(self, asked: Fields) -> Fields:
+        gone = {
+            path[:3]
+            for path, value in asked.items()
+            if in_container(path) == ("image",) and not value
+        }
+        return {path: None for path in self.live.fields if path[:3] in gone}
+
+    def _serves(self, path: Path, value: Any) -> bool:
+        serving = self.live.serving.get(path)
+        if in_container(path) != ("image",) or value is None or serving is None:
+            return same(path, serving, value, self.pins)
+        running = digest_in(self.live.running_images.get(path, ""))
+        pin = next((one for one in self.pins.images.values() if one.reference == value), None)
+        digests = pin.digests if pin else {digest_in(value)}
+        return value == serving or (
+            repository_of(value) == repository_of(serving) and running in digests
+        )
+
+    def _held(self, written: str, running: str) -> str:
+        """A tag stays as written only while it still points at what runs."""
+        pin, digest = self.pins.images.get(written), digest_in(running)
+        if digest_in(written) or not digest or (pin and digest in pin.digests):
+            return written
+        return f"{repository_of(written)}@{digest}"
+
+    def _change(self, path: Path, value: Any) -> Change:
+        before = self.live.serving.get(path)
+        return Change(
+            resource=self.role,
+            field=field_name(path, before if value is None else value),
+            before=field_value(path, before),
+            after=field_value(path, value),
+        )
+
+
+def seen(live: LiveService) -> Seen | None:
+    if live.service is None:
+        return None
+    return Seen(
+        template=live.service.get("template", {}),
+        latest=live.latest,
+        intent=Traffic.intended(live.service),
+        stamp=live.service.get("annotations", {}).get(KEY),
+    )
+
+
+def follows(live: LiveService) -> Traffic:
+    """The owner's own intent, which outlives a pin that Rampway made."""
+    intent = Traffic.intended(live.service or {})
+    return live.stamp.follows if live.stamp and live.stamp.traffic == intent else intent
+
+
+def _completed(fields: Fields, base: Fields, edits: Fields) -> Fields:
+    """With what Cloud Run would otherwise get wrong about the edits."""
+    main, port = (*CONTAINERS, MAIN), SERVICE_PATHS["port"]
+    more: Fields = {}
+    for path in edits:
+        container = path[:3]
+        had_resources = any(old[:4] == (*container, "resources") for old in base)
+        if in_container(path)[:1] == ("resources",) and not had_resources:
+            # With `resources` but no `cpuIdle`, the CPU is always allocated, and billed.
+            more[*container, "resources", "cpuIdle"] = True
+        if in_container(path) and (container != main or in_container(path)[0] == "ports"):
+            more[port] = 8080
+    fields = fields | {
+        path: value for path, value in more.items() if path not in fields and path not in edits
+    }
+    if port not in fields and port in edits:
+        fields[port] = 8080
+    probe = (*main, "startupProbe")
+    if port in edits and probe not in edits and is_default_probe(fields.get(probe)):
+        del fields[probe]  # It names the old port.
+    return fields

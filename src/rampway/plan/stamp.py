@@ -1,0 +1,82 @@
+"""The annotation that a release leaves on each service it changes.
+
+It is written in the same request as the traffic or template that it describes. So it fences out
+a stale driver, shows what a killed one got done, and lets a rollback work without the store.
+"""
+
+import json
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from rampway.errors import Problem, Refused
+from rampway.plan.fields import Json, Path
+from rampway.plan.stored import Stored
+from rampway.plan.traffic import Traffic, short_name
+
+KEY = "rampway/release"
+FORMAT = 1
+
+
+class Edit(Stored):
+    path: Path
+    before: Any = None
+    after: Any = None
+
+
+class Ledger(Stored):
+    """What Rampway put on a service, so that it can take it away again."""
+
+    owns: list[Path] = []
+    overrides: list[Edit] = []
+    """One-off values that the next revision must not inherit."""
+
+
+class Target(Stored):
+    """Where a rollback goes."""
+
+    traffic: Traffic = Traffic()
+    ledger: Ledger = Ledger()
+    endpoints_name: str | None = None
+    config_id: str | None = None
+
+
+class Stamp(Stored):
+    format: int = FORMAT
+    release: str = ""
+    started: float = 0
+    store: str = ""
+    state: Literal["running", "promoted", "rolling_back", "rolled_back", "failed"] = "promoted"
+    traffic: Traffic | None = None
+    """The intent as Rampway last wrote it. Anything else is another writer's."""
+    made: list[str] = []
+    """The roles whose templates this release has written."""
+    follows: Traffic = Traffic()
+    """The intent before Rampway pinned it, for going back to LATEST."""
+    unproven: str | None = None
+    """The revision of a first release that failed: it is no baseline."""
+    back: Target = Target()
+    ledger: Ledger = Ledger()
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("running", "rolling_back")
+
+
+def stamp_of(service: Json | None) -> Stamp | None:
+    text = (service or {}).get("annotations", {}).get(KEY)
+    if service is None or not text:
+        return None
+    try:
+        data = json.loads(text)
+        if data.get("format", FORMAT) <= FORMAT:
+            return Stamp.model_validate(data)
+        cause, cure = "was written by a newer Rampway", "Upgrade Rampway."
+    except (ValueError, TypeError, AttributeError, ValidationError):
+        cause, cure = "is damaged", "Remove that annotation."
+    raise Refused(Problem(f"the annotation {KEY} on {short_name(service['name'])} {cause}", cure))
+
+
+def stamped(annotations: dict[str, str], stamp: Stamp) -> dict[str, str]:
+    data = {"format": FORMAT, **stamp.model_dump(mode="json", exclude_defaults=True)}
+    return annotations | {KEY: json.dumps(data, separators=(",", ":"))}

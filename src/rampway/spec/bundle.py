@@ -1,0 +1,106 @@
+"""A spec together with its files, so that it can be stored and released without a checkout."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from rampway.errors import Problem, Refused
+from rampway.files.text import read_bytes, read_text
+from rampway.files.tree import Tree, parse
+from rampway.spec.messages import explain
+from rampway.spec.model import Spec
+from rampway.spec.values import Model
+
+if TYPE_CHECKING:
+    from rampway.api import Source
+
+MAX_SPEC_BYTES = 1 << 20
+
+
+class Bundle(Model):
+    spec: Spec
+    file: str = "rampway.yaml"
+    lines: dict[str, int] = {}
+    """The line of each dotted field, for messages."""
+    api_file: str | None = None
+    api_text: str | None = None
+    descriptor: str | None = None
+    """In base64."""
+
+    def problem(self, field: str, cause: str, cure: str = "") -> Problem:
+        known = field
+        while known and known not in self.lines:
+            known = known.rpartition(".")[0]
+        return Problem(cause, cure, file=self.file, line=self.lines.get(known), field=field)
+
+    def api_source(self) -> "Source | None":
+        from rampway.api import Source
+
+        if self.spec.gateway is None or self.api_text is None or self.api_file is None:
+            return None
+        descriptor = base64.b64decode(self.descriptor) if self.descriptor else None
+        return Source(self.api_file, self.api_text, descriptor, self.spec.gateway.vars)
+
+
+def load_spec(path: Path) -> Bundle:
+    """Read the spec alone, for commands that must work when its other files are gone."""
+    if not path.exists():
+        raise Refused(
+            Problem("no such file", "Give --spec PATH, or run `rampway init`.", file=str(path))
+        )
+    tree = parse(read_text(path, limit=MAX_SPEC_BYTES), str(path))
+    spec = spec_from(tree)
+    if spec.state and "://" not in spec.state:
+        folder = path.parent / Path(spec.state).expanduser()
+        spec = spec.model_copy(update={"state": str(folder.resolve())})
+    lines = {".".join(map(str, at)): tree.line(at) or 1 for at in _paths(tree.written, ())}
+    return Bundle(spec=spec, file=str(path), lines=lines)
+
+
+def load_bundle(path: Path) -> Bundle:
+    bundle = load_spec(path)
+    gateway = bundle.spec.gateway
+    if gateway is None:
+        return bundle
+
+    def beside(field: str, name: str) -> Path:
+        found = path.parent / name.replace("\\", "/")
+        if not found.is_file():
+            cure = "Paths are relative to the spec."
+            raise Refused(bundle.problem(f"gateway.{field}", f"there is no file {found}", cure))
+        return found
+
+    files: dict[str, str] = {}
+    if gateway.grpc:
+        document = beside("grpc.config", gateway.grpc.config)
+        descriptor = read_bytes(beside("grpc.descriptor", gateway.grpc.descriptor))
+        files["descriptor"] = base64.b64encode(descriptor).decode()
+    else:
+        document = beside("openapi", gateway.openapi or "")
+    files |= {"api_file": str(document), "api_text": read_text(document)}
+    return bundle.model_copy(update=files)
+
+
+def spec_from(tree: Tree) -> Spec:
+    if not isinstance(tree.written, dict):
+        cure = "It needs project, region and service; `rampway init` writes an example."
+        raise Refused(Problem("this is not a spec", cure, file=tree.file, line=1))
+    # Scalars are taken as written, so that 1.10 and 007 reach the container as they are.
+    data = {key: value for key, value in tree.written.items() if not key.startswith("x-")}
+    for part in ("service", "gateway"):
+        if isinstance(data.get(part), dict) and "extra" in data[part]:
+            data[part] = {**data[part], "extra": tree.data[part]["extra"]}
+    try:
+        return Spec.model_validate(data)
+    except ValidationError as error:
+        raise Refused(*explain(error, tree)) from None
+
+
+def _paths(node: Any, at: tuple[str | int, ...]) -> Iterator[tuple[str | int, ...]]:
+    children = node.items() if isinstance(node, dict) else ()
+    for key, child in enumerate(node) if isinstance(node, list) else children:
+        yield (*at, key)
+        yield from _paths(child, (*at, key))

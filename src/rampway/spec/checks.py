@@ -1,0 +1,163 @@
+"""Cloud Run's and Endpoints' rules on names and limits, checked offline and all at once."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from rampway.errors import Problem
+from rampway.spec.bundle import Bundle
+from rampway.spec.model import Spec
+from rampway.spec.service import Container, RunService
+from rampway.spec.values import quantity
+
+Finding = tuple[str, str, str]
+"""Field, cause and cure."""
+
+SERVICE_NAME = re.compile(r"[a-z]([a-z0-9-]{0,47}[a-z0-9])?")
+IMAGE = re.compile(
+    r"([a-zA-Z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?",
+    re.ASCII,
+)
+DOMAIN_REGIONS = (
+    *("asia-east1", "asia-northeast1", "asia-southeast1"),
+    *("europe-north1", "europe-west1", "europe-west4"),
+    *("us-central1", "us-east1", "us-east4", "us-west1"),
+)
+_RESERVED = frozenset({"PORT", "K_SERVICE", "K_REVISION", "K_CONFIGURATION"})
+_MAX_VALUE_BYTES = 32768
+_LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_ENDPOINTS_LABEL = r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?"
+_MEMBER = re.compile(r"(user|serviceAccount|group|domain|principal|principalSet):\S+")
+_NOT_PASSED_THROUGH = ("name", "etag", "traffic")
+
+
+def check(bundle: Bundle) -> list[Problem]:
+    spec = bundle.spec
+    findings = [
+        *_names(spec),
+        *_domains(spec),
+        *_under("service", _run_service(spec.service)),
+        *_under("gateway", _run_service(spec.gateway) if spec.gateway else iter(())),
+        *_rollout(spec),
+    ]
+    return [bundle.problem(*finding) for finding in findings]
+
+
+def check_container(container: Container, *, main: bool = True) -> Iterator[Finding]:
+    if container.image is not None and not IMAGE.fullmatch(container.image):
+        cure = "Write REGISTRY/PATH:TAG in lower case, with every placeholder filled."
+        yield "image", f"{container.image!r} is not an image's name", cure
+    for kind, names in (("env", container.env), ("secrets", container.secrets)):
+        for name in names:
+            # A sidecar takes no requests from Cloud Run, so it may choose its own PORT.
+            if (name in _RESERVED and (main or name != "PORT")) or name.startswith("X_GOOGLE_"):
+                cure = "Use `port` instead." if name == "PORT" else "Remove or rename it."
+                yield f"{kind}.{name}", f"{name} is reserved: Cloud Run sets it", cure
+            elif not name or "=" in name:
+                yield f"{kind}.{name}", "a variable's name is empty or holds =", "Rename it."
+    for name in sorted(container.env.keys() & container.secrets.keys()):
+        yield f"secrets.{name}", f"{name} is also under env", "Keep one of the two."
+    for name, value in container.env.items():
+        if len(value.encode(errors="replace")) > _MAX_VALUE_BYTES:
+            yield f"env.{name}", "the value is over 32,768 bytes", "Mount it as a secret file."
+    yield from _resources(container)
+
+
+def _resources(container: Container) -> Iterator[Finding]:
+    cpu = quantity(container.cpu or "1") or 0
+    if not (0.08 <= float(cpu) < 1 or cpu == int(cpu) <= 64):
+        yield "cpu", f"Cloud Run has no {container.cpu} CPUs", "Use 0.08 to 1, or 2, 4, 6 or 8."
+    if (quantity(container.memory or "1Gi") or 0) < 1 << 20:
+        yield "memory", f"{container.memory} is less than a megabyte", "Write it as 512Mi or 2Gi."
+
+
+def _under(prefix: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+    return ((f"{prefix}.{field}", cause, cure) for field, cause, cure in findings)
+
+
+def _names(spec: Spec) -> Iterator[Finding]:
+    rule = "Use up to 49 lower-case letters, digits and inner hyphens, with a letter first."
+    if not SERVICE_NAME.fullmatch(spec.service.name):
+        yield "service.name", f"{spec.service.name!r} is not a Cloud Run service's name", rule
+        return
+    if spec.state and "://" in spec.state and not re.match(r"gs://[\w.-]+(/|$)", spec.state):
+        yield "state", f"{spec.state!r} is not a store", "Write gs://BUCKET/PREFIX, or a folder."
+    if spec.gateway_name is None:
+        return
+    if not SERVICE_NAME.fullmatch(spec.gateway_name):
+        cause = f"{spec.gateway_name!r} is not a Cloud Run service's name"
+        yield "gateway.name", cause, f"Set gateway.name. {rule}"
+    if spec.gateway_name == spec.service.name:
+        yield "gateway.name", "the gateway has the service's own name", "Give it another."
+    name, field = spec.endpoints_name, "gateway.endpoints_name"
+    if len(name) > 253 or not re.fullmatch(rf"{_ENDPOINTS_LABEL}(\.{_ENDPOINTS_LABEL})+", name):
+        cure = "Set it to a host name whose labels start with a letter."
+        yield field, f"{name!r} is not an Endpoints service's name", cure
+    elif name.endswith(".cloud.goog") and not name.endswith(f".{spec.project}.cloud.goog"):
+        cure = f"Use NAME.endpoints.{spec.project}.cloud.goog."
+        yield field, f"{name} belongs to another project", cure
+
+
+def _domains(spec: Spec) -> Iterator[Finding]:
+    if spec.domains and spec.region not in DOMAIN_REGIONS:
+        cure = f"Use a load balancer, or one of: {', '.join(DOMAIN_REGIONS)}."
+        yield "domains", f"Cloud Run maps no domains in {spec.region}", cure
+    counts = Counter(domain.name for domain in spec.domains)
+    for index, domain in enumerate(spec.domains):
+        field = f"domains.{index}.name"
+        if len(domain.name) > 64 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})+", domain.name):
+            cure = "Write a bare host name of up to 64 characters, with no wildcard."
+            yield field, f"{domain.name!r} cannot be mapped", cure
+        elif counts.pop(domain.name, 0) > 1:
+            yield field, f"{domain.name} is listed twice", "Keep one."
+
+
+def _run_service(service: RunService) -> Iterator[Finding]:
+    yield from check_container(service)
+    for name, sidecar in service.sidecars.items():
+        yield from _under(f"sidecars.{name}", check_container(sidecar, main=False))
+    if service.timeout is not None and not 1 <= service.timeout <= 3600:
+        yield "timeout", "Cloud Run allows from 1s to 1h", "Choose a time in that range."
+    if service.max_instances and (service.min_instances or 0) > service.max_instances:
+        yield "min_instances", "this is above max_instances", "Lower it."
+    if service.service_account is not None and "@" not in service.service_account:
+        yield "service_account", "this is not an account", "Write its whole e-mail address."
+    for member in service.invokers:
+        if not _MEMBER.fullmatch(member) and member != "allAuthenticatedUsers":
+            cure = "Write user:EMAIL, group:EMAIL or serviceAccount:EMAIL; for everyone, `public`."
+            yield "invokers", f"{member!r} is not an IAM member", cure
+    yield from _labels(service)
+    yield from _field_names(service)
+
+
+def _labels(service: RunService) -> Iterator[Finding]:
+    for key, value in service.labels.items():
+        fits = re.fullmatch(r"[^\W\d_][\w-]{0,62}", key) and re.fullmatch(r"[\w-]{0,63}", value)
+        if not fits or key + value != (key + value).lower():
+            cure = "Use up to 63 lower-case letters, digits, - and _; a key starts with a letter."
+            yield f"labels.{key}", "this is not a valid label", cure
+
+
+def _field_names(service: RunService) -> Iterator[Finding]:
+    for field in service.unmanaged:
+        if field.partition(".")[0] not in RunService.model_fields:
+            cure = "Name a field of the service, such as image, cpu or env.NAME."
+            yield "unmanaged", f"{field!r} is not a field", cure
+    for key in _NOT_PASSED_THROUGH:
+        if key in service.extra:
+            yield f"extra.{key}", "Rampway sets this itself", "Remove it."
+    template = service.extra.get("template", {})
+    if not isinstance(template, dict):
+        yield "extra.template", "this is the wrong kind of value", "Write a mapping."
+    elif "revision" in template:
+        cure = "Remove it; `revision create --name` names a single revision."
+        yield "extra.template.revision", "a fixed name blocks every later change", cure
+
+
+def _rollout(spec: Spec) -> Iterator[Finding]:
+    for index, probe in enumerate(spec.rollout.probes or ()):
+        if probe.on == "gateway" and spec.gateway is None:
+            yield f"rollout.probes.{index}.on", "the spec has no gateway", "Remove this line."
+        if probe.path.partition("?")[0] == "/healthz":
+            cause = "Google's front end answers /healthz itself, with a 404"
+            yield f"rollout.probes.{index}.path", cause, "Use a path that does not end in z."

@@ -1,0 +1,109 @@
+"""A whole spec."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from rampway.spec.rollout import Rollout
+from rampway.spec.service import RunService, Service
+from rampway.spec.values import Lower, Model, Text
+
+HostName = Annotated[Lower, AfterValidator(lambda name: name.removesuffix("."))]
+
+
+class Build(Model):
+    """Where the gateway's image is built and kept."""
+
+    repository: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{0,62}$")] = "rampway"
+    """An Artifact Registry repository in the spec's region; created if missing."""
+    location: Lower | None = None
+    """Where Cloud Build runs: a region, or global. Default: the spec's region."""
+    bucket: str | None = None
+    """Holds the build's source. Default: PROJECT_cloudbuild, created if missing."""
+    service_account: str | None = None
+    """The e-mail address that the build runs as."""
+
+
+class Grpc(Model):
+    descriptor: str
+    """A descriptor set from protoc --include_imports."""
+    config: str
+    """The gRPC service config, in YAML."""
+
+
+class Gateway(RunService):
+    """ESPv2 in front of the service. It takes the service's fields too, apart from `image`."""
+
+    name: str | None = None
+    """Its Cloud Run service. Default: SERVICE-gateway."""
+    openapi: str | None = None
+    """An OpenAPI 2 or 3 document, in YAML or JSON."""
+    grpc: Grpc | None = None
+    """In place of `openapi`."""
+    endpoints_name: HostName | None = None
+    """Default: SERVICE.endpoints.PROJECT.cloud.goog."""
+    vars: dict[str, Text] = {}
+    """Values for the document's placeholders."""
+    espv2_version: Annotated[str, Field(pattern=r"^\d+(\.\d+){0,2}$")] | None = None
+    """Default: the version that serves, or 2.55.7 for a new gateway."""
+    build: Build = Field(default_factory=Build)
+    """Where its image is built and kept."""
+
+    @model_validator(mode="after")
+    def _one_api(self) -> Self:
+        if bool(self.openapi) == bool(self.grpc):
+            raise ValueError("a gateway serves one API. Give either openapi or grpc.")
+        if self.image:
+            raise ValueError("Rampway builds the gateway's image. Use espv2_version, not image.")
+        return self
+
+
+class Domain(Model):
+    name: HostName
+    """Mapped to the gateway if there is one, else to the service."""
+    dns_zone: str | None = None
+    """The Cloud DNS zone to write to. Without it, the records are printed."""
+    dns_project: str | None = None
+    """The zone's project, if it is another."""
+    replace_records: bool = False
+    """Allow DNS records that are in the way to be replaced."""
+    replace_mapping: bool = False
+    """Allow a mapping that is broken, or points at another service here, to be made anew."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Spec(Model):
+    project: Annotated[Lower, Field(pattern=r"^[a-z0-9][a-z0-9.:-]*$")]
+    """The Google Cloud project's ID."""
+    region: Annotated[Lower, Field(pattern=r"^[a-z]+-[a-z]+\d+$")]
+    """Such as europe-west1."""
+    state: str | None = None
+    """gs://BUCKET/PREFIX, or a folder. Default: under RAMPWAY_HOME."""
+    service: Service
+    """The backend."""
+    gateway: Gateway | None = None
+    """Cloud Endpoints in front of it."""
+    rollout: Rollout = Field(default_factory=Rollout)
+    """How a change takes over."""
+    domains: tuple[Domain, ...] = ()
+    """Custom domains."""
+
+    @property
+    def gateway_name(self) -> str | None:
+        if self.gateway is None:
+            return None
+        return self.gateway.name or f"{self.service.name}-gateway"
+
+    @property
+    def front_name(self) -> str:
+        """The Cloud Run service that users reach."""
+        return self.gateway_name or self.service.name
+
+    @property
+    def endpoints_name(self) -> str:
+        named = self.gateway and self.gateway.endpoints_name
+        return named or f"{self.service.name}.endpoints.{self.project}.cloud.goog"

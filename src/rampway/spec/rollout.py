@@ -1,0 +1,164 @@
+"""The `rollout` part of a spec: stages, gates and the calendar."""
+
+import re
+from datetime import date, datetime
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from rampway.gates import GateSettings
+from rampway.spec.values import LOWER, ONE_OR_MANY, Duration, Model, Text
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+def _day(text: str) -> str:
+    day = text.strip().lower()[:3]
+    if day not in DAYS:
+        raise ValueError(f"{text!r} is not a day. Use {', '.join(DAYS)}.")
+    return day
+
+
+def _time_of_day(text: str) -> str:
+    if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d|24:00", text):
+        raise ValueError(f"{text!r} is not a time of day. Write it as 09:00 or 17:30.")
+    return text.zfill(5)
+
+
+def _moment(text: str) -> str:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date. Write 2026-12-24 or 2026-12-24 18:00.") from None
+    return text
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone. Use a name like Europe/Berlin.") from None
+    return name
+
+
+def _percent(value: object) -> object:
+    return value.removesuffix("%").strip() if isinstance(value, str) else value
+
+
+class Stage(Model):
+    percent: Annotated[int, BeforeValidator(_percent), Field(ge=1, le=100)]
+    """The candidate's share of the traffic."""
+    duration: Duration = 600
+    """The least time spent at that share."""
+    approval: bool = False
+    """Wait for a person before this stage."""
+
+
+class Probe(Model):
+    """A GET that Rampway sends to the candidate, before and during the canary."""
+
+    path: Annotated[str, Field(pattern=r"^/[!-~]*$")] = "/"
+    """With its query, if any."""
+    on: Annotated[Literal["service", "gateway"], LOWER] = "service"
+    """Which of the two is asked."""
+    status: Annotated[int, Field(ge=100, le=599)] | None = None
+    """The status it must have. Default: anything but 5xx."""
+    body: Text | None = None
+    """Text that the body must contain."""
+    report_only: bool = False
+    """Report a failure without acting on it."""
+
+
+class Check(Model):
+    """A team's own Python function, which is given the candidate."""
+
+    call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+    """MODULE:FUNCTION. It fails the release by returning False or by a failed assert."""
+    when: Annotated[Literal["before_traffic", "every_stage"], LOWER] = "every_stage"
+    """Once at 0%, as for a migration, or at the end of each stage."""
+    report_only: bool = False
+    """Report a failure without acting on it."""
+
+
+class Window(Model):
+    """Weekly hours in which a release may advance."""
+
+    days: Annotated[
+        tuple[Annotated[str, AfterValidator(_day)], ...], ONE_OR_MANY, Field(min_length=1)
+    ] = DAYS
+    """The days on which it opens."""
+    start: Annotated[str, AfterValidator(_time_of_day)] = "00:00"
+    """When it opens."""
+    end: Annotated[str, AfterValidator(_time_of_day)] = "24:00"
+    """When it closes; on the next day if this is not after `start`."""
+
+
+class Freeze(Model):
+    """A time in which no release advances."""
+
+    start: Annotated[str, AfterValidator(_moment)]
+    """A date, or a date and time."""
+    end: Annotated[str, AfterValidator(_moment)]
+    """A date, which is included, or a date and time."""
+    reason: Text = ""
+    """Shown while a release waits."""
+
+    def span(self, zone: ZoneInfo) -> tuple[float, float]:
+        start, end = datetime.fromisoformat(self.start), datetime.fromisoformat(self.end)
+        if not re.search(r"[T ]\d", self.end):
+            end = datetime.combine(date.fromordinal(end.toordinal() + 1), end.time())
+        first, last = (moment.replace(tzinfo=moment.tzinfo or zone) for moment in (start, end))
+        return first.timestamp(), last.timestamp()
+
+
+class Schedule(Model):
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    """The zone that windows and freezes are written in."""
+    windows: tuple[Window, ...] = ()
+    """Default: always open."""
+    freezes: tuple[Freeze, ...] = ()
+    """These win over windows."""
+
+    @model_validator(mode="after")
+    def _freezes_run_forward(self) -> Self:
+        for freeze in self.freezes:
+            start, end = freeze.span(ZoneInfo(self.timezone))
+            if end <= start:
+                raise ValueError(f"the freeze from {freeze.start} ends before it starts.")
+        return self
+
+
+class Rollout(Model):
+    stages: tuple[Stage, ...] = Field(
+        default_factory=lambda: tuple(Stage(percent=percent) for percent in (5, 20, 50)),
+        max_length=50,
+    )
+    """Default: 5, 20 and 50% for ten minutes each. With none, probes alone decide."""
+    gates: GateSettings = Field(default_factory=GateSettings)
+    """What counts as harm."""
+    probes: tuple[Probe, ...] | None = None
+    """Default: one GET to each new revision that only a 5xx fails."""
+    probe_account: str | None = None
+    """A service account to impersonate when your own login cannot mint ID tokens."""
+    checks: tuple[Check, ...] = ()
+    """Your own Python checks."""
+    max_extension: Duration = 7200
+    """How long a stage is extended for want of evidence."""
+    when_quiet: Annotated[Literal["wait", "promote", "rollback"], LOWER] = "wait"
+    """What follows when that runs out: wait for a person, go on, or roll back."""
+    watch: Duration = 0
+    """How long the gates keep watching after promotion."""
+    schedule: Schedule = Field(default_factory=Schedule)
+    """When a release may advance."""
+
+    @field_validator("stages")
+    @classmethod
+    def _stages_rise(cls, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        for earlier, later in pairwise(stages):
+            if later.percent < earlier.percent:
+                raise ValueError(
+                    f"{later.percent}% follows {earlier.percent}%. List the stages in rising order."
+                )
+        return stages
