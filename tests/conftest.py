@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support.guard import sitecustomize
 from tests.support.needs import missing
 
+pytest_plugins = ["tests.support.sandbox"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -2,10 +2,27 @@
 
 from collections.abc import Callable
 
+from rampway.sandbox import (
+    accounts,
+    controls,
+    registry,
+    resource_manager,
+    secret_manager,
+    service_usage,
+)
 from rampway.sandbox.router import Router
+from rampway.sandbox.run import v2
 from rampway.sandbox.world import World
 
-MODULES: list[Callable[[Router, World], None]] = []
+MODULES: list[Callable[[Router, World], None]] = [
+    controls.install,
+    resource_manager.install,
+    accounts.install,
+    service_usage.install,
+    secret_manager.install,
+    v2.install,
+    registry.install,
+]
 
 
 def assemble(world: World) -> Router:

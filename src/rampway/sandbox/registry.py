@@ -1,0 +1,78 @@
+"""The Docker Registry API, for whichever registry the Host header names."""
+
+import re
+
+from rampway.sandbox.images import DOCKER_HUB, INDEX, parse
+from rampway.sandbox.router import Router
+from rampway.sandbox.wire import ApiError, Json, Reply, Request
+from rampway.sandbox.world import World
+
+
+def install(router: Router, world: World) -> None:
+    api = _Registry(world)
+    for method in ("GET", "HEAD"):
+        router.add(method, "/v2/{repo:.+}/manifests/{ref:[^/]+}", api.manifest)
+    router.add("GET", "/v2/{repo:.+}/tags/list", api.tags)
+    router.add("GET", "/token", api.token)
+
+
+def _error(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Reply:
+    return Reply(status, {"errors": [{"code": code, "message": message}]}, headers or {})
+
+
+class _Registry:
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def token(self, request: Request) -> Json:
+        token = f"anonymous:{request.arg('scope')}"
+        return {"token": token, "access_token": token, "expires_in": 300}
+
+    def _refusal(self, request: Request) -> Reply | None:
+        repo = request.params["repo"]
+        if request.host.endswith(DOCKER_HUB):
+            scope = f"repository:{repo}:pull"
+            if request.headers.get("authorization") != f"Bearer anonymous:{scope}":
+                realm = 'realm="https://auth.docker.io/token",service="registry.docker.io"'
+                challenge = {"WWW-Authenticate": f'Bearer {realm},scope="{scope}"'}
+                return _error(401, "UNAUTHORIZED", "authentication required", challenge)
+            if "/" not in repo:  # clients add "library/"; the registry does not
+                return _error(401, "UNAUTHORIZED", "authentication required")
+        project, access = repo.partition("/")[0], self._world.access
+        permission = "artifactregistry.repositories.downloadArtifacts"
+        private = request.host.endswith("-docker.pkg.dev") and project != "cloudrun"
+        if private and not access.allows(access.caller, permission, project):
+            return _error(403, "DENIED", f'Permission "{permission}" denied on resource.')
+        return None
+
+    def manifest(self, request: Request) -> Reply:
+        if refusal := self._refusal(request):
+            return refusal
+        ref = request.params["ref"]
+        reference = f"{request.host}/{request.params['repo']}{'@' if ':' in ref else ':'}{ref}"
+        try:
+            image = self._world.images.find(reference)
+        except ApiError as error:
+            return _error(400, "NAME_INVALID", error.message)
+        if image is None:
+            return _error(404, "MANIFEST_UNKNOWN", f'Failed to fetch "{ref}"')
+        accepted = request.headers.get("accept", "")
+        if image.media_type == INDEX and INDEX not in accepted:
+            message = "OCI index found, but accept header does not support OCI indexes"
+            return _error(404, "MANIFEST_UNKNOWN", message)
+        headers = {"Content-Type": image.media_type, "Docker-Content-Digest": image.digest}
+        return Reply(200, image.manifest, headers)
+
+    def tags(self, request: Request) -> Json | Reply:
+        if refusal := self._refusal(request):
+            return refusal
+        repo = request.params["repo"]
+        known = self._world.images.tags.get(parse(f"{request.host}/{repo}").repository, {})
+        tags = {tag: image for tag, image in sorted(known.items()) if not image.deleted}
+        reply: Json = {"name": repo, "tags": list(tags)}
+        if re.search(r"(^|\.)gcr\.io$|-docker\.pkg\.dev$", request.host):
+            reply |= {"child": [], "manifest": {}}
+            for tag, image in tags.items():
+                entry = {"mediaType": image.media_type, "tag": []}
+                reply["manifest"].setdefault(image.digest, entry)["tag"].append(tag)
+        return reply
