@@ -1,4 +1,4 @@
-"""A form of a document in which order, spelling and written-out defaults have left no trace."""
+"""A form of a document in which order, spelling and omitted defaults have left no trace."""
 
 import hashlib
 import json
@@ -22,9 +22,11 @@ def meaning(document: Fields) -> Fields:
         defaults = {"jwt_audience": entry.get("address"), "disable_auth": "false"}
         if not openapi.is_version3(canonical):
             defaults["path_translation"] = backends.CONSTANT if path[1:] else backends.APPEND
+        if backends.setting(entry, "disable_auth") == "true":
+            del defaults["jwt_audience"]
         for name, default in defaults.items():
-            if backends.setting(entry, name) == default:
-                entry.pop(backends.spelled(entry, name), None)
+            value = entry.pop(backends.spelled(entry, name), None) or default
+            entry[backends.spelled({}, name, camel=openapi.is_version3(canonical))] = value
     return canonical
 
 

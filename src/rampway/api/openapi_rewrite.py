@@ -20,7 +20,7 @@ def check_version(draft: Draft) -> None:
             draft.refuse(("swagger",), 'This must be "2.0".', cure)
     elif draft.get("type") == "google.api.Service":
         cause = "This is a gRPC service config, which needs a descriptor set beside it."
-        cure = "Make one with protoc --include_imports --descriptor_set_out; name it in the spec."
+        cure = "Name both under gateway.grpc, as config and descriptor."
         draft.refuse(("type",), cause, cure)
     else:
         draft.refuse((), "This is not an OpenAPI document: it has no swagger or openapi field.")
@@ -34,6 +34,8 @@ def rewrite(draft: Draft, name: str, backend: Backend) -> naming.OwnHost:
     for scheme, credential in security.enforced(draft.document).items():
         if credential is security.Credential.JWT:
             path = (*security.schemes_path(draft.document), scheme, *audiences)
+            if not version3:
+                draft.expect(path, str)
             naming.keep_audience(draft, path, own, name, as_list=version3)
     _warn_of_dropped_paths(draft, backend)
     _add_default_backend(draft)

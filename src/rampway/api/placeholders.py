@@ -33,7 +33,9 @@ def marked(value: str) -> str | None:
 def in_host(host: str) -> str | None:
     if found := _MARKED.search(host) or _MARKED_OUTSIDE_PATHS.search(host):
         return found[0]
-    shouted = "." in host and host.isupper()
+    if "." not in host and host.isupper():
+        return host
+    shouted = host.isupper()
     for word in map(str, _CAPITALS.findall(host)):
         if "_" in word or _ASKS_FOR_A_VALUE.search(word):
             return word

@@ -56,7 +56,7 @@ def _render_grpc(source: Source, raw: bytes, tree: Tree, name: str, backend: Bac
 
     if tree.data.keys() & {"swagger", "openapi"}:
         cause = "This is an OpenAPI document, but a descriptor set goes with a gRPC service config."
-        raise Refused(Problem(cause, "Remove the descriptor from the spec.", source.file))
+        raise Refused(Problem(cause, "Name it as gateway.openapi.", source.file))
     draft = service_config.read(tree)
     services = grpc.read_services(draft, raw)
     own = grpc.rewrite(draft, services or {}, name, backend)

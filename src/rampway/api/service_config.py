@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from google.api import service_pb2
+from google.api import service_pb2  # type: ignore[import-untyped]
 from google.protobuf.descriptor import FieldDescriptor
 
 from rampway.api import scalars, urls

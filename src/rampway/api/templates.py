@@ -6,7 +6,7 @@ from rampway.api import placeholders
 from rampway.api.draft import Draft, Path
 
 _VARIABLE = re.compile(r"\{([^{}=/]+)(?:=([^{}]+))?\}")
-_VERB = re.compile(r":[^/{}]+$")
+_VERB = re.compile(r":[^:/{}]+$")
 
 
 def variables(template: str) -> list[str]:

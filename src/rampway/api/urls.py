@@ -7,7 +7,7 @@ from rampway.api.model import Backend
 
 _URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?([^/?#]*)(.*)", re.DOTALL)
 BUILT_IN = re.compile(
-    r"(?:[A-Za-z]+://)?(?:\$\{ *backend_url *\}|\{\{ *backend_url *\}\}|\$backend_url\b"
+    r"(?:[A-Za-z]{4,5}://)?(?:\$\{ *backend_url *\}|\{\{ *backend_url *\}\}|\$backend_url\b"
     r"|<backend_url>|%backend_url%)"
 )
 

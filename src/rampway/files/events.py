@@ -10,7 +10,10 @@ import yaml
 
 from rampway.errors import Problem, Refused
 
-JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+MAX_DEPTH = 100
+
+# The closing quote is optional, so that an unclosed string is scanned once, not once per quote.
+JSON_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
 _JSON_TOKEN = re.compile(rf"{JSON_STRING}|[\n{{}}\[\]]|[^\s,:{{}}\[\]]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CORE = "tag:yaml.org,2002:"
@@ -60,6 +63,10 @@ def events(text: str, file: str) -> Iterator[Event]:
     return _yaml_events(text, file)
 
 
+def too_deep(file: str, line: int) -> Problem:
+    return Problem(f"Nesting passes the limit of {MAX_DEPTH} levels.", "", file, line)
+
+
 def _json_events(text: str) -> Iterator[Event]:
     line = 1
     yield Event(Kind.DOCUMENT, line)
@@ -76,6 +83,7 @@ def _json_events(text: str) -> Iterator[Event]:
 
 
 def _yaml_events(text: str, file: str) -> Iterator[Event]:
+    event: Any
     try:
         for event in yaml.parse(text, Loader=yaml.CBaseLoader):
             line = event.start_mark.line + 1
@@ -108,6 +116,9 @@ def _node(event: Any, line: int, file: str) -> Event:
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Problem:
     lines = text.rstrip("\n").split("\n")
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    # Newer libyaml looks ahead along a line, and may meet its own limit before ours is met.
+    if "nesting depth" in str(error.problem):
+        return too_deep(file, line)
     if re.match(r" *\t", lines[line - 1]):
         return Problem("A tab indents this line.", "YAML is indented with spaces.", file, line)
     if re.match(r" *\xa0", lines[line - 1]):

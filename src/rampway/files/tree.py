@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rampway.errors import Problem, Refused
-from rampway.files.events import Event, Kind, events
+from rampway.files.events import MAX_DEPTH, Event, Kind, events, too_deep
 from rampway.files.text import MAX_BYTES, too_large
 
-MAX_DEPTH = 100
 MAX_VALUES = 2_000_000
 """Keys and values in one file, counting each alias as all that it repeats."""
 
@@ -144,7 +143,7 @@ class _Builder:
         if depth > self.deepest:
             self.deepest = depth
             if depth > MAX_DEPTH:
-                raise self._refuse(f"Nesting passes the limit of {MAX_DEPTH} levels.", "", line)
+                raise Refused(too_deep(self.file, line))
         if self.values > MAX_VALUES or self.characters > MAX_BYTES:
             limit = f"{MAX_VALUES:,} values or {MAX_BYTES:,} characters"
             cause = f"With its aliases written out, the file passes the limit of {limit}."

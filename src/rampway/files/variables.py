@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import yaml
 
-from rampway.files.events import JSON_STRING
-from rampway.files.tree import MAX_DEPTH, scalar
+from rampway.files.events import JSON_STRING, MAX_DEPTH
+from rampway.files.tree import scalar
 
 # Placeholders that nobody fills are kept as text, though YAML reads { and % as syntax.
 _UNFILLED = r"\$\{ *[\w.-]+ *\}|\$?\{\{ *[\w.-]+ *\}\}|%[A-Za-z_][\w-]*%"

@@ -1,0 +1,83 @@
+"""Time and peak memory for an API of 5,000 operations, as ratios to one of 500.
+
+The work is what a plan does: fill, parse, rewrite, check, write, and compare with a live config.
+"""
+
+import sys
+import time
+import tracemalloc
+
+from rampway.api import Backend, Source, differences, render
+
+SMALL, LARGE = 500, 5000
+TARGET = 12
+RUNS = 3
+
+HEAD = """\
+swagger: "2.0"
+info: {title: Large, version: 1.0.0}
+securityDefinitions:
+  key: {type: apiKey, name: key, in: query}
+definitions:
+  Thing: {type: object, properties: {id: {type: string}}}
+paths:
+"""
+OPERATION = """\
+  /things#/{id}:
+    get:
+      operationId: getThing#
+      description: Reads one thing of kind #.
+      security: [key: []]
+      x-google-backend:
+        address: ${BACKEND}/things#
+      parameters:
+        - {name: id, in: path, required: true, type: string}
+      responses:
+        200:
+          description: The thing.
+          schema: {$ref: "#/definitions/Thing"}
+"""
+
+
+def source(operations: int) -> Source:
+    paths = (OPERATION.replace("#", str(n), 4) for n in range(operations))
+    return Source("large.yaml", HEAD + "".join(paths), None, {"BACKEND": "${backend_url}"})
+
+
+def plan(api: Source) -> None:
+    name = "large.endpoints.acme.cloud.goog"
+    live = render(api, name=name, backend=Backend("https://old.example.com"))
+    wanted = render(api, name=name, backend=Backend("https://new.example.com"))
+    if not differences(live.files, wanted):
+        raise SystemExit("The change of backend was not seen.")
+
+
+def seconds(api: Source) -> float:
+    start = time.process_time()
+    plan(api)
+    return time.process_time() - start
+
+
+def megabytes(api: Source) -> float:
+    tracemalloc.start()
+    plan(api)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def main() -> int:
+    apis = source(SMALL), source(LARGE)
+    times = [[seconds(api) for api in apis] for _ in range(RUNS)]
+    results = {
+        "CPU seconds": [min(runs) for runs in zip(*times, strict=True)],
+        "peak MB": [megabytes(api) for api in apis],
+    }
+    print(f"{'operations':12}{SMALL:>8}{LARGE:>8}   ratio (target: {TARGET} or less)")
+    for label, (small, large) in results.items():
+        print(f"{label:12}{small:8.2f}{large:8.2f}{large / small:8.1f}")
+    return int(any(large / small > TARGET for small, large in results.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
