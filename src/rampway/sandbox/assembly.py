@@ -10,8 +10,11 @@ from rampway.sandbox import (
     secret_manager,
     service_usage,
 )
+from rampway.sandbox.domains import dns, mappings, ownership
+from rampway.sandbox.endpoints import assembly as endpoints
 from rampway.sandbox.router import Router
-from rampway.sandbox.run import v2
+from rampway.sandbox.run import front, users, v2
+from rampway.sandbox.signals import logs, monitoring
 from rampway.sandbox.world import World
 
 MODULES: list[Callable[[Router, World], None]] = [
@@ -21,7 +24,15 @@ MODULES: list[Callable[[Router, World], None]] = [
     service_usage.install,
     secret_manager.install,
     v2.install,
+    front.install,
+    users.install,
+    monitoring.install,
+    logs.install,
     registry.install,
+    endpoints.install,
+    ownership.install,
+    dns.install,
+    mappings.install,
 ]
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rampway.sandbox.hooks import Proxy, ServiceKey
-from rampway.sandbox.images import Image
+from rampway.sandbox.images import Behaviour, Image
 from rampway.sandbox.wire import Json, timestamp
 
 SUCCEEDED, FAILED, PENDING = "CONDITION_SUCCEEDED", "CONDITION_FAILED", "CONDITION_PENDING"
@@ -74,6 +74,10 @@ class Revision:
     @property
     def account(self) -> str:
         return str(self.template["serviceAccount"])
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return self.image.behaviour if self.image else Behaviour(starts=False)
 
     @property
     def log_uri(self) -> str:

@@ -1,0 +1,94 @@
+"""Where a request goes and whether it is let in: the rules real and modelled traffic share."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rampway.sandbox.run.model import Revision, Service
+from rampway.sandbox.run.store import Run
+from rampway.sandbox.world import World
+
+MAX_HOPS = 4  # ends a loop of gateways
+
+
+@dataclass
+class Weather:
+    """What a service lives with, whichever revision serves."""
+
+    rate: float | None = None  # users' requests a second
+    error_rate: float = 0.0
+    outage_error_rate: float = 0.0
+    outage_ends: float = 0.0
+
+
+class Destination(NamedTuple):
+    service: Service
+    shares: list[tuple[Revision, float]]  # empty if nothing serves this host
+
+
+class Sender(NamedTuple):
+    email: str | None = None  # from a valid ID token
+    audience: str = ""
+    internal: bool = False
+
+
+@dataclass
+class Routing:
+    world: World
+    weather: dict[str, Weather] = field(default_factory=dict)  # by the service's bare name
+
+    def locate(self, host: str) -> Destination | None:
+        run = self.world.part(Run)
+        tag, _, untagged = host.rpartition("---")
+        if service := run.by_host.get(untagged):
+            reachable = service.urls and (untagged.endswith(".a.run.app") or host.index(".") <= 63)
+            return Destination(service, shares(service, tag) if reachable else [])
+        key = self.world.hooks.resolve_host(host)
+        service = run.services.get(key) if key else None
+        return Destination(service, shares(service)) if service else None
+
+    def refusal(self, to: Destination, sender: Sender) -> int | None:
+        """The status with which Google's front end turns a request away, if it does."""
+        service, spec = to.service, to.service.spec
+        inside = sender.internal and spec["ingress"] != "INGRESS_TRAFFIC_NONE"
+        if not to.shares or not (inside or spec["ingress"] == "INGRESS_TRAFFIC_ALL"):
+            return 404
+        if spec.get("invokerIamDisabled") or self._may_invoke(None, service):
+            return None
+        if sender.email is None:
+            return 403
+        audiences = (*service.urls, *(f"{url}/" for url in service.urls))
+        if sender.audience not in (*audiences, *spec.get("customAudiences", ())):
+            return 401
+        return None if self._may_invoke(f"serviceAccount:{sender.email}", service) else 403
+
+    def _may_invoke(self, member: str | None, service: Service) -> bool:
+        access = self.world.access
+        return access.allows(member, "run.routes.invoke", service.key.project, service.path)
+
+    def failures(self, revision: Revision) -> dict[int, float]:
+        """The share of a revision's requests that it fails by itself, by status."""
+        weather = self.weather.get(revision.service.name) or Weather()
+        outage = weather.outage_error_rate if self.world.now < weather.outage_ends else 0.0
+        own, refused = revision.behaviour.error_rate, revision.behaviour.client_error_rate
+        errors = min(1 - outage, own + weather.error_rate)
+        return {503: outage, 500: errors, 404: min(1 - outage - errors, refused)}
+
+
+def shares(service: Service, tag: str = "") -> list[tuple[Revision, float]]:
+    """A deleted revision leaves its tag dangling."""
+    return [
+        (service.revisions[route.revision], 1.0 if tag else route.percent / 100)
+        for route in service.routes
+        if (route.tag == tag if tag else route.percent) and route.revision in service.revisions
+    ]
+
+
+def sender_for(revision: Revision, audience: str | None) -> Sender:
+    """A revision reaches internal services only if all its egress goes through a VPC network."""
+    internal = revision.template.get("vpcAccess", {}).get("egress") == "ALL_TRAFFIC"
+    return Sender(revision.account if audience else None, audience or "", internal)
+
+
+def slowness(revision: Revision) -> float:
+    """Its part of a request's latency, in units of a healthy backend's."""
+    return revision.behaviour.latency_factor * (0.1 if revision.proxy else 1.0)

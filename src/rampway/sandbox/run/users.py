@@ -1,0 +1,115 @@
+"""Modelled users. They are allowed in, and call a service through its gateway if it has one."""
+
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from rampway.sandbox.controls import NUMBER, read
+from rampway.sandbox.hooks import Leg
+from rampway.sandbox.router import Router
+from rampway.sandbox.run.model import Revision, Service
+from rampway.sandbox.run.routing import MAX_HOPS, Routing, Weather, sender_for, shares, slowness
+from rampway.sandbox.run.store import Run
+from rampway.sandbox.signals.ledger import Hop, Ledger, Stream
+from rampway.sandbox.wire import Json, Request
+from rampway.sandbox.world import World
+
+DEFAULT_RATE = 50.0
+
+
+def install(router: Router, world: World) -> None:
+    users = _Users(world)
+    world.on_change.append(users.replan)
+    router.add("POST", "/sandbox/traffic", users.set_traffic)
+    router.add("POST", "/sandbox/outage", users.start_outage)
+
+
+class _Users:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._routing = world.part(Routing)
+        self._ledger = world.part(Ledger)
+        # Kept while the gateway exists: users do not go round one that has begun to refuse them.
+        self._behind: dict[Service, set[Service]] = {}
+
+    def set_traffic(self, request: Request) -> Json:
+        body = read(request, {"service": str, "rate": NUMBER, "error_rate": NUMBER}, "service")
+        weather = self._routing.weather.setdefault(body["service"], Weather())
+        weather.rate = body.get("rate", weather.rate)
+        weather.error_rate = body.get("error_rate", weather.error_rate)
+        return {}
+
+    def start_outage(self, request: Request) -> Json:
+        kinds = {"service": str, "error_rate": NUMBER, "seconds": NUMBER}
+        body = read(request, kinds, *kinds)
+        weather = self._routing.weather.setdefault(body["service"], Weather())
+        weather.outage_error_rate = body["error_rate"]
+        weather.outage_ends = self._world.now + body["seconds"]
+        self._world.at(weather.outage_ends, lambda: None)  # any event makes users replan
+        return {}
+
+    def replan(self) -> None:
+        services = self._world.part(Run).services.values()
+        self._behind = {service: self._behind.get(service, set()) for service in services}
+        paths = {
+            service: [
+                path
+                for revision, share in shares(service)
+                for path in self._paths(service, revision, share, MAX_HOPS)
+            ]
+            for service in services
+        }
+        fronted = set().union(*self._behind.values())
+        self._ledger.expect(
+            [
+                Stream(share * self._rate(service), hops)
+                for service in services
+                if service not in fronted
+                for share, hops in paths[service]
+            ]
+        )
+
+    def _rate(self, service: Service) -> float:
+        """A gateway without a rate of its own has its backends' users."""
+        for holders in ([service], self._behind[service]):
+            weathers = (self._routing.weather.get(holder.key.name) for holder in holders)
+            if rates := [w.rate for w in weathers if w and w.rate is not None]:
+                return sum(rates)
+        return DEFAULT_RATE
+
+    def _paths(
+        self, service: Service, revision: Revision, share: float, hops_left: int
+    ) -> Iterator[Stream]:
+        """Each way that a request to this revision can go, and how likely it is."""
+        failures, own = self._routing.failures(revision), slowness(revision)
+        for status, rate in failures.items():
+            if rate > 0:
+                yield Stream(share * rate, (Hop(revision, status, own),))
+        share *= max(0.0, 1 - sum(failures.values()))
+        for leg in revision.proxy.legs() if revision.proxy else [Leg(1.0)]:
+            onward = self._follow(service, revision, leg, hops_left)
+            if isinstance(onward, int):
+                yield Stream(share * leg.share, (Hop(revision, onward, own),))
+                continue
+            for part, hops in onward:
+                first = Hop(revision, hops[0].status, own + hops[0].slowness)
+                yield Stream(share * leg.share * part, (first, *hops))
+
+    def _follow(
+        self, service: Service, revision: Revision, leg: Leg, hops_left: int
+    ) -> int | list[Stream]:
+        """The paths beyond a proxy, or the status if its request reaches no other revision."""
+        host = (urlsplit(leg.url).hostname or "") if leg.url else ""
+        to = self._routing.locate(host) if host else None
+        if to is None:
+            return 404 if host.endswith(".run.app") else leg.status
+        if to.service is not service:
+            self._behind[service].add(to.service)
+        if status := self._routing.refusal(to, sender_for(revision, leg.audience)):
+            return status
+        if not hops_left:
+            return 503
+        return [
+            path
+            for backend, share in to.shares
+            for path in self._paths(to.service, backend, share, hops_left - 1)
+        ]

@@ -1,0 +1,1 @@
+"""Cloud Monitoring and Cloud Logging, fed by the requests that Cloud Run served."""

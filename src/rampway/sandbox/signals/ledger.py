@@ -1,0 +1,91 @@
+"""Every request that reached a revision. Modelled ones are drawn when first asked for, once."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+from typing import NamedTuple
+
+from rampway.sandbox.run.model import Revision
+from rampway.sandbox.signals import chance
+from rampway.sandbox.wire import Request
+from rampway.sandbox.world import World
+
+
+class Hop(NamedTuple):
+    revision: Revision
+    status: int
+    slowness: float  # latency, as a multiple of a healthy backend's
+
+
+class Stream(NamedTuple):
+    rate: float
+    hops: tuple[Hop, ...]  # each request is counted on every revision it passes
+
+
+@dataclass
+class Burst:
+    """Like requests within one minute, spread evenly from `start` to `end`."""
+
+    hop: Hop
+    count: int
+    start: float
+    end: float
+    seed: int
+    request: Request | None = None  # a real one
+
+    @cached_property
+    def latencies(self) -> list[int]:
+        return chance.latency_buckets(Random(self.seed), self.count, self.hop.slowness)
+
+
+class Ledger:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._random = Random(f"traffic:{world.seed}")
+        self._minutes: defaultdict[int, list[Burst]] = defaultdict(list)
+        self._drawn_until = world.now
+        self._plans: deque[tuple[float, list[Stream]]] = deque([(world.now, [])])
+
+    def expect(self, streams: list[Stream]) -> None:
+        """From now on, modelled users arrive like this."""
+        if streams != self._plans[-1][1]:
+            self._plans.append((self._world.now, streams))
+
+    def record(self, hop: Hop, request: Request) -> None:
+        self._add(hop, 1, self._world.now, self._world.now, request)
+
+    def minutes(self, start: float, end: float) -> list[tuple[int, list[Burst]]]:
+        """The minutes that overlap a span, each with the time at which it ends, oldest first."""
+        self._draw(min(end, self._world.now))
+        found = (minute for minute in self._minutes if start < (minute + 1) * 60 <= end + 60)
+        return [((minute + 1) * 60, self._minutes[minute]) for minute in sorted(found)]
+
+    def _draw(self, until: float) -> None:
+        plans = self._plans
+        while (start := self._drawn_until) < until:
+            while len(plans) > 1 and plans[1][0] <= start:
+                plans.popleft()
+            end = min(until, (start // 60 + 1) * 60, plans[1][0] if len(plans) > 1 else until)
+            for rate, hops in plans[0][1]:
+                if count := chance.poisson(self._random, rate * (end - start)):
+                    for hop in hops:
+                        self._add(hop, count, start, end)
+            self._drawn_until = end
+
+    def _add(
+        self, hop: Hop, count: int, start: float, end: float, request: Request | None = None
+    ) -> None:
+        burst = Burst(hop, count, start, end, self._random.getrandbits(48), request)
+        self._minutes[int(start // 60)].append(burst)
+
+
+def resource_labels(revision: Revision) -> dict[str, str]:
+    project, region, service = revision.service
+    return {
+        "project_id": project,
+        "location": region,
+        "service_name": service,
+        "configuration_name": service,
+        "revision_name": revision.name,
+    }

@@ -1,0 +1,135 @@
+"""Cloud Logging's entries.list, over Cloud Run's request logs."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from rampway.sandbox.quota import Quota
+from rampway.sandbox.router import Router
+from rampway.sandbox.signals import filters
+from rampway.sandbox.signals.chance import MEDIAN_MS
+from rampway.sandbox.signals.ledger import Burst, Ledger, resource_labels
+from rampway.sandbox.wire import Json, Request, invalid, parse_timestamp, timestamp, window
+from rampway.sandbox.world import World
+
+LOG = "run.googleapis.com/requests"
+MODELLED_USER = Request("GET", "/", "modelled.invalid", {"user-agent": "Mozilla/5.0 (sandbox)"})
+_TICK = 1e-6
+
+
+def install(router: Router, world: World) -> None:
+    router.add("POST", "/v2/entries:list", _Logging(world).list_entries)
+
+
+def _entry(burst: Burst) -> Json:
+    """What all of a burst's entries share."""
+    (revision, status, slowness), request = burst.hop, burst.request or MODELLED_USER
+    http = {
+        "requestMethod": request.method,
+        "requestUrl": f"https://{request.host}{request.target}",
+        "status": status,
+        "userAgent": request.headers.get("user-agent"),
+        "latency": f"{slowness * MEDIAN_MS / 1000:.6f}s",
+        "protocol": "HTTP/1.1",
+    }
+    return {
+        "logName": f"projects/{revision.service.project}/logs/{LOG.replace('/', '%2F')}",
+        "resource": {"type": "cloud_run_revision", "labels": resource_labels(revision)},
+        "httpRequest": {name: value for name, value in http.items() if value},
+        "severity": "ERROR" if status >= 500 else "WARNING" if status >= 400 else "INFO",
+    }
+
+
+def _flat(message: Json, prefix: str = "") -> Json:
+    fields = {}
+    for name, value in message.items():
+        fields |= (
+            _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+        )
+    return fields
+
+
+def _split(wanted: filters.Group) -> tuple[float, float, filters.Group]:
+    """The span a filter allows, both ends included, and its other terms."""
+    start, end, others = -math.inf, math.inf, []
+    for term in wanted.terms:
+        if isinstance(term, filters.Comparison) and term.field == "timestamp":
+            time = parse_timestamp(term.values[0])
+            if term.test in (">", ">=", "="):
+                start = max(start, time + _TICK * (term.test == ">"))
+            if term.test in ("<", "<=", "="):
+                end = min(end, time - _TICK * (term.test == "<"))
+        elif any(comparison.field == "timestamp" for comparison in term.comparisons()):
+            raise invalid("The sandbox takes timestamp only in terms joined by AND.")
+        else:
+            others.append(term)
+    return start, end, filters.Group("AND", tuple(others))
+
+
+def _times(
+    burst: Burst, start: float, end: float, newest_first: bool
+) -> Iterator[tuple[float, int, Burst]]:
+    step = (burst.end - burst.start) / burst.count
+    for i in reversed(range(burst.count)) if newest_first else range(burst.count):
+        if start <= (time := round(burst.start + (i + 0.5) * step, 6)) <= end:
+            yield time, i, burst
+
+
+class _Logging:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._ledger = world.part(Ledger)
+        self._quota = Quota("logging", "Read requests", 60)
+        world.durations["logging.lag"] = 5
+
+    def _admit(self, names: list[str]) -> set[str]:
+        if not names or not all(name.startswith("projects/") for name in names):
+            raise invalid("resourceNames must list projects, as projects/ID.")
+        projects = [self._world.project(name.split("/")[1]) for name in names]
+        for project in projects:
+            project.require_api("logging")
+            self._world.access.require("logging.logEntries.list", project.id)
+        self._quota.spend(projects[0].id, self._world.now)
+        return {project.id for project in projects}
+
+    def list_entries(self, request: Request) -> Json:
+        body = request.json
+        projects = self._admit(body.get("resourceNames", []))
+        start, end, wanted = _split(filters.parse(body.get("filter", "")))
+        # A token holds the first page's horizon, so that newer entries do not shift later pages.
+        horizon, _, token = body.get("pageToken", "").rpartition("~")
+        latest = self._world.now - self._world.durations["logging.lag"]
+        end = min(end, parse_timestamp(horizon) if horizon else latest)
+        first, last, token = window(token, body.get("pageSize") or 50, 2**62, 1000)
+        newest_first = body.get("orderBy", "").endswith("desc")
+        entries = self._entries(projects, wanted, start, end, newest_first)
+        found = list(islice(entries, first, last + 1))
+        shown = [
+            {**_entry(burst), "insertId": f"{burst.seed:012x}{i:06x}", "timestamp": timestamp(time)}
+            for time, i, burst in found[: last - first]
+        ]
+        more = {"nextPageToken": f"{timestamp(end)}~{token}"} if len(found) > len(shown) else {}
+        return {"entries": shown, **more} if shown else {}
+
+    def _entries(
+        self,
+        projects: set[str],
+        wanted: filters.Group,
+        start: float,
+        end: float,
+        newest_first: bool,
+    ) -> Iterator[tuple[float, int, Burst]]:
+        minutes = self._ledger.minutes(start, end)
+        verdicts: dict[object, bool] = {}
+        for _, bursts in reversed(minutes) if newest_first else minutes:
+            streams = []
+            for burst in bursts:
+                kind = (burst.hop, id(burst.request))
+                if kind not in verdicts:
+                    fields = {**_flat(_entry(burst)), "log_id": LOG}
+                    ours = burst.hop.revision.service.project in projects
+                    verdicts[kind] = ours and wanted.holds(fields)
+                if verdicts[kind]:
+                    streams.append(_times(burst, start, end, newest_first))
+            yield from heapq.merge(*streams, key=lambda found: found[0], reverse=newest_first)
