@@ -200,7 +200,8 @@ class _Document:
         rule: Json = {"custom": {"kind": method.upper(), "path": text}}
         if method in _PLAIN_METHODS:
             rule = {method: text}
-        return rule | {"body": _field_name(p["name"]) for p in parameters if p["in"] == "body"}
+        bodies = [_field_name(p["name"]) for p in parameters if p["in"] == "body"]
+        return rule | ({"body": bodies[0]} if bodies else {})
 
     def _check_metrics(self, names: list[Any], location: str) -> None:
         for name in names:
