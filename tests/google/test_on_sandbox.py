@@ -144,7 +144,7 @@ def test_buckets(google, sandbox):
 def test_a_build_from_source_to_digest(google, location):
     for _ in range(2):
         google.repositories.create("gateways")
-    assert google.repositories.digest("gateways", "team/esp", "v1") is None
+    assert google.repositories.digest("gateways", "team/esp", "v1-missing") is None
     source, dockerfile = io.BytesIO(), f"FROM {ESP}:2\n".encode()
     with tarfile.open(fileobj=source, mode="w:gz") as archive:
         entry = tarfile.TarInfo("Dockerfile")

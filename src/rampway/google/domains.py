@@ -5,6 +5,23 @@ from rampway.google.connection import Connection
 from rampway.google.discovery import DiscoveryAdapter, collection
 
 
+class _Ownership(DiscoveryAdapter):
+    """Verified domains belong to no region, so like gcloud this asks the global host."""
+
+    host = "run.googleapis.com"
+    read_role = "roles/run.admin"
+
+    def domains(self) -> list[str]:
+        authorized = collection("run", "v1", "projects.authorizeddomains")
+        parent = f"projects/{self._project}"
+        found = self._list(
+            "list verified domains",
+            "domains",
+            lambda token: self._execute(authorized.list(parent=parent, pageToken=token)),
+        )
+        return [domain["id"] for domain in found]
+
+
 class Domains(DiscoveryAdapter):
     read_role = write_role = "roles/run.admin"
 
@@ -12,19 +29,11 @@ class Domains(DiscoveryAdapter):
         super().__init__(connection)
         self.host = f"{self._region}-run.googleapis.com"
         self._mappings = collection("run", "v1", "namespaces.domainmappings")
-        self._authorized = collection("run", "v1", "namespaces.authorizeddomains")
         self._parent = f"namespaces/{self._project}"
 
     def verified(self) -> list[str]:
         """The domains that the caller owns in Search Console."""
-        found = self._list(
-            "list verified domains",
-            "domains",
-            lambda token: self._execute(
-                self._authorized.list(parent=self._parent, pageToken=token)
-            ),
-        )
-        return [domain["id"] for domain in found]
+        return _Ownership(self._connection).domains()
 
     def mapping(self, domain: str) -> Json | None:
         request = self._mappings.get(name=self._name(domain))
