@@ -90,7 +90,7 @@ class Mappings:
         if not request.arg("dryRun"):
             mapping = _Mapping(project.id, region, domain, body)
             self._all.append(mapping)
-            world.after("domain.route", lambda: mapping in self._all and self._settle(mapping))
+            world.after("domain.route", lambda: self._settle(mapping))
         return body
 
     def get(self, request: Request) -> Json:
@@ -135,6 +135,8 @@ class Mappings:
         return min(regions, key=lambda region: region not in _REGIONS, default="")
 
     def _settle(self, mapping: _Mapping) -> None:
+        if mapping not in self._all:
+            return
         now, route = self._world.now, mapping.body["spec"]["routeName"]
         mapping.region = mapping.region or self._region_of(mapping.project, route)
         service = ServiceKey(mapping.project, mapping.region, route)

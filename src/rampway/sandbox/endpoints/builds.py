@@ -154,9 +154,11 @@ class Builds:
         limit, needed = float(job.build["timeout"].rstrip("s")), world.durations["build.work"]
         if limit < needed:
             job.fate = "TIMEOUT"
-        world.at(world.now + min(limit, needed), lambda: job.running and self._work(job))
+        world.at(world.now + min(limit, needed), lambda: self._work(job))
 
     def _work(self, job: _Job) -> None:
+        if not job.running:
+            return
         try:
             if job.fate == "FAILURE":
                 raise step_failure(job.build, 0, "Failed as asked through /sandbox/builds.")

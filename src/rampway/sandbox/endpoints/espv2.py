@@ -86,7 +86,7 @@ class Gateway:
         held = {host for host in known.hosts + self.api.hosts if service_at(self._world, host)}
         state = (known, self.api, held, str(self._service_control()))
         if self._legs[0] != state:
-            used = (route for route in known.routes if route.backend.host in held)
+            used = (route for route in known.routes if route.backend.host in {"", *held})
             counts = Counter(filter(None, (self._leg(route, held) for route in used)))
             legs = [replace(leg, share=n / counts.total()) for leg, n in counts.items()]
             self._legs = state, legs or [Leg(1.0)]

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
-import google_crc32c  # type: ignore[import-untyped]
+import google_crc32c
 
 from rampway.sandbox.endpoints.buckets import Bucket, Buckets, Stored, refusal
 from rampway.sandbox.router import Router

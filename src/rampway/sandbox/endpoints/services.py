@@ -88,7 +88,7 @@ class Services:
     def start(self, service: Service, name: str, duration: str, finish: Callable[[], Json]) -> Json:
         """An operation. `finish` does its work later, and gives its `response` or `error`."""
         metadata = {"resourceNames": [service.resource], "startTime": timestamp(self._world.now)}
-        body = {
+        body: Json = {
             "name": f"operations/{name}",
             "metadata": typed(f"{API}.OperationMetadata", metadata),
         }

@@ -3,11 +3,11 @@
 from typing import Any
 from urllib.parse import urlsplit
 
-from google.api.auth_pb2 import AuthProvider
-from google.api.backend_pb2 import BackendRule
-from google.api.endpoint_pb2 import Endpoint
-from google.api.metric_pb2 import MetricDescriptor
-from google.api.quota_pb2 import QuotaLimit
+from google.api.auth_pb2 import AuthProvider  # type: ignore[import-untyped]
+from google.api.backend_pb2 import BackendRule  # type: ignore[import-untyped]
+from google.api.endpoint_pb2 import Endpoint  # type: ignore[import-untyped]
+from google.api.metric_pb2 import MetricDescriptor  # type: ignore[import-untyped]
+from google.api.quota_pb2 import QuotaLimit  # type: ignore[import-untyped]
 
 from rampway.sandbox.endpoints.convert.common import Json, Report, as_proto, check_backend
 
@@ -142,7 +142,7 @@ class OpenApi3(OpenApi2):
         return self._quota(metrics, limits)
 
     def costs(self, operation: Json) -> Json:
-        return dict(operation.get("x-google-quota", self.document.get("x-google-quota", {})))
+        return dict(operation.get("x-google-quota", self.document.get("x-google-quota")) or {})
 
     def _management(self) -> Json:
         return self.document.get("x-google-api-management") or {}

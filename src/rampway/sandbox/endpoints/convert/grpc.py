@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from google.api import annotations_pb2
-from google.api.service_pb2 import Service
+from google.api import annotations_pb2  # type: ignore[import-untyped]
+from google.api.service_pb2 import Service  # type: ignore[import-untyped]
 from google.protobuf.descriptor_pb2 import FileDescriptorSet, MethodDescriptorProto
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
