@@ -14,6 +14,7 @@ PROJECT, REGION = "acme-prod", "europe-west1"
 API = f"orders.endpoints.{PROJECT}.cloud.goog"
 IMAGE = f"europe-docker.pkg.dev/{PROJECT}/apps/orders"
 ESP = "gcr.io/endpoints-release/endpoints-runtime-serverless"
+GATEWAY = "team/endpoints-runtime-serverless"
 
 
 @pytest.fixture
@@ -144,7 +145,7 @@ def test_buckets(google, sandbox):
 def test_a_build_from_source_to_digest(google, location):
     for _ in range(2):
         google.repositories.create("gateways")
-    assert google.repositories.digest("gateways", "team/esp", "v1-missing") is None
+    assert google.repositories.digest("gateways", GATEWAY, "v1") is None
     source, dockerfile = io.BytesIO(), f"FROM {ESP}:2\n".encode()
     with tarfile.open(fileobj=source, mode="w:gz") as archive:
         entry = tarfile.TarInfo("Dockerfile")
@@ -152,7 +153,7 @@ def test_a_build_from_source_to_digest(google, location):
         archive.addfile(entry, io.BytesIO(dockerfile))
     google.storage.create_bucket("sources")
     google.storage.write("sources", "a.tgz", source.getvalue())
-    image = f"{REGION}-docker.pkg.dev/{PROJECT}/gateways/team/esp:v1"
+    image = f"{REGION}-docker.pkg.dev/{PROJECT}/gateways/{GATEWAY}:v1"
     request = {
         "source": {"storageSource": {"bucket": "sources", "object": "a.tgz"}},
         "steps": [{"name": "gcr.io/cloud-builders/docker", "args": ["build", "-t", image, "."]}],
@@ -169,7 +170,7 @@ def test_a_build_from_source_to_digest(google, location):
     assert (build.running, done.status) == (True, "SUCCESS")
     assert google.builds.find("mine", location) == [done]
     assert google.builds.find("other", location) == []
-    assert google.repositories.digest("gateways", "team/esp", "v1") == done.images[image]
+    assert google.repositories.digest("gateways", GATEWAY, "v1") == done.images[image]
 
 
 def test_a_domain_and_its_records(google, sandbox):
