@@ -64,6 +64,10 @@ def test_backend_defaults_depend_on_where_the_backend_stands():
     ]
 
 
+def test_a_backend_without_an_address_gets_no_token():
+    assert converted(openapi(backend={"deadline": 5}))["backend"]["rules"][0]["disableAuth"]
+
+
 def test_a_key_in_an_unsupported_place_leaves_the_route_open():
     document = openapi(
         security=[{"k": []}],

@@ -65,6 +65,8 @@ class OpenApi2:
             rule.setdefault("pathTranslation", translation)
             if "disableAuth" not in rule:
                 rule.setdefault("jwtAudience", rule["address"])
+        elif "jwtAudience" not in rule:
+            rule.setdefault("disableAuth", True)
         return rule
 
     def quota(self) -> tuple[list[Json], list[Json]]:
