@@ -1,6 +1,6 @@
 """Time and peak memory for an API of 5,000 operations, as ratios to one of 500.
 
-The work is what a plan does: fill, parse, rewrite, check, write, and compare with a live config.
+The work is what a plan does: render the document, then compare it with a live config.
 """
 
 import sys
@@ -11,7 +11,7 @@ from rampway.api import Backend, Source, differences, render
 
 SMALL, LARGE = 500, 5000
 TARGET = 12
-RUNS = 3
+RUNS = 2
 
 HEAD = """\
 swagger: "2.0"
@@ -52,13 +52,17 @@ def plan(api: Source) -> None:
         raise SystemExit("The change of backend was not seen.")
 
 
-def seconds(api: Source) -> float:
+def seconds(operations: int) -> float:
+    """Small APIs are repeated, so that both sizes meet the machine's noise for as long."""
+    api, repeats = source(operations), LARGE // operations
     start = time.process_time()
-    plan(api)
-    return time.process_time() - start
+    for _ in range(repeats):
+        plan(api)
+    return (time.process_time() - start) / repeats
 
 
-def megabytes(api: Source) -> float:
+def megabytes(operations: int) -> float:
+    api = source(operations)
     tracemalloc.start()
     plan(api)
     _, peak = tracemalloc.get_traced_memory()
@@ -67,11 +71,10 @@ def megabytes(api: Source) -> float:
 
 
 def main() -> int:
-    apis = source(SMALL), source(LARGE)
-    times = [[seconds(api) for api in apis] for _ in range(RUNS)]
+    times = [(seconds(SMALL), seconds(LARGE)) for _ in range(RUNS)]
     results = {
         "CPU seconds": [min(runs) for runs in zip(*times, strict=True)],
-        "peak MB": [megabytes(api) for api in apis],
+        "peak MB": [megabytes(SMALL), megabytes(LARGE)],
     }
     print(f"{'operations':12}{SMALL:>8}{LARGE:>8}   ratio (target: {TARGET} or less)")
     for label, (small, large) in results.items():

@@ -1,6 +1,7 @@
 """YAML and JSON as plain data that remembers its lines and its spelling."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -126,8 +127,9 @@ class _Builder:
             return self._mapping(depth + 1)
         if event.kind is Kind.LIST:
             return self._list(depth + 1)
-        data = scalar(event.text) if event.kind is Kind.PLAIN else event.text
-        return _Node(data, None if data is None else event.text)
+        text = sys.intern(event.text)  # A large API repeats a few words many thousand times.
+        data = scalar(text) if event.kind is Kind.PLAIN else text
+        return _Node(data, None if data is None else text)
 
     def _alias(self, event: Event, depth: int) -> _Node:
         anchored = self.anchors.get(event.text)
