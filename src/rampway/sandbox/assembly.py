@@ -13,7 +13,7 @@ from rampway.sandbox import (
 from rampway.sandbox.domains import dns, mappings, ownership
 from rampway.sandbox.endpoints import assembly as endpoints
 from rampway.sandbox.router import Router
-from rampway.sandbox.run import front, users, v2
+from rampway.sandbox.run import front, users, v1, v2
 from rampway.sandbox.signals import logs, monitoring
 from rampway.sandbox.world import World
 
@@ -24,6 +24,7 @@ MODULES: list[Callable[[Router, World], None]] = [
     service_usage.install,
     secret_manager.install,
     v2.install,
+    v1.install,
     front.install,
     users.install,
     monitoring.install,

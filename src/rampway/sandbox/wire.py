@@ -122,6 +122,11 @@ def clone(value: T) -> T:
     return copied
 
 
+def present(fields: Json) -> Json:
+    """Google leaves out what is empty, false or zero."""
+    return {name: value for name, value in fields.items() if value}
+
+
 def window(token: str, size: object, total: int, most: int) -> tuple[int, int, str]:
     """Where a page starts and ends, and the next page's token if there is one."""
     try:
@@ -140,5 +145,4 @@ def page(
 ) -> Json:
     """One page of a list. Pages are short, so that a client which ignores paging is caught."""
     start, end, token = window(request.arg("pageToken"), request.arg(size), len(items), most)
-    found = {key: list(items[start:end]), "nextPageToken": token}
-    return {name: value for name, value in found.items() if value}
+    return present({key: list(items[start:end]), "nextPageToken": token})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rampway.sandbox.hooks import Proxy, ServiceKey
 from rampway.sandbox.images import Behaviour, Image
-from rampway.sandbox.wire import Json, timestamp
+from rampway.sandbox.wire import Json, present, timestamp
 
 SUCCEEDED, FAILED, PENDING = "CONDITION_SUCCEEDED", "CONDITION_FAILED", "CONDITION_PENDING"
 _REGION_CODES = {"us-central1": "uc", "us-east1": "ue", "us-west1": "uw", "europe-west1": "ew"}
@@ -44,10 +44,6 @@ def path_of(key: ServiceKey) -> str:
 def _etag(version: int, path: str) -> str:
     parts = (base64.urlsafe_b64encode(p).rstrip(b"=") for p in (version.to_bytes(8), path.encode()))
     return '"' + b"/".join(parts).decode() + '"'
-
-
-def _present(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value}
 
 
 @dataclass(eq=False)
@@ -185,7 +181,7 @@ class Service:
 
     def _status(self, route: Route, name_latest: bool) -> Json:
         kind = "LATEST" if route.latest else "REVISION"
-        return _present(
+        return present(
             {
                 "type": f"TRAFFIC_TARGET_ALLOCATION_TYPE_{kind}",
                 "revision": route.revision if name_latest or not route.latest else "",
@@ -219,5 +215,5 @@ class Service:
             "creator": self.creator,
             "lastModifier": self.modifier,
             **self.spec,
-            **_present(status),
+            **present(status),
         }

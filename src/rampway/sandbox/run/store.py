@@ -1,7 +1,7 @@
 """Every Cloud Run service, and the writes that both API versions make."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rampway.sandbox import images
 from rampway.sandbox.hooks import ServiceKey
@@ -22,7 +22,7 @@ class Write:
     dry_run: bool = False
     force_revision: bool = False
     knative: Json | None = None  # see Service; only v1 sets these two
-    knative_template: Json | None = None
+    knative_template: Json = field(default_factory=dict)
 
 
 def not_found(key: ServiceKey, name: str, kind: str) -> ApiError:
@@ -89,8 +89,6 @@ class Run:
         self._vet(service.key, write.spec)
         template = write.spec["template"]
         revises = write.force_revision or template != service.spec.get("template")
-        if write.knative_template is not None and service.knative_template:
-            revises = revises or write.knative_template != service.knative_template
         knative = service.knative if write.knative is None else write.knative
         if not revises and (write.spec, knative) == (service.spec, service.knative):
             operation = self._operation(service.key, "Service", self.view(service))
@@ -111,7 +109,7 @@ class Run:
         service.terminal = {k: v for k, v in service.terminal.items() if k in pending}
         service.terminal["state"] = PENDING
         if revises:
-            service.knative_template = write.knative_template or {}
+            service.knative_template = write.knative_template
         operation = self._operation(service.key, "Service", self.view(service))
         if write.dry_run:
             del self.operations[operation["name"]]

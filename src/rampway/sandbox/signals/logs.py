@@ -10,7 +10,7 @@ from rampway.sandbox.router import Router
 from rampway.sandbox.signals import filters
 from rampway.sandbox.signals.chance import MEDIAN_MS
 from rampway.sandbox.signals.ledger import Burst, Ledger, resource_labels
-from rampway.sandbox.wire import Json, Request, invalid, parse_timestamp, timestamp, window
+from rampway.sandbox.wire import Json, Request, invalid, parse_timestamp, present, timestamp, window
 from rampway.sandbox.world import World
 
 LOG = "run.googleapis.com/requests"
@@ -36,7 +36,7 @@ def _entry(burst: Burst) -> Json:
     return {
         "logName": f"projects/{revision.service.project}/logs/{LOG.replace('/', '%2F')}",
         "resource": {"type": "cloud_run_revision", "labels": resource_labels(revision)},
-        "httpRequest": {name: value for name, value in http.items() if value},
+        "httpRequest": present(http),
         "severity": "ERROR" if status >= 500 else "WARNING" if status >= 400 else "INFO",
     }
 

@@ -9,7 +9,7 @@ from rampway.sandbox.run.model import Revision
 from rampway.sandbox.signals import filters, series
 from rampway.sandbox.signals.ledger import Burst, Ledger, resource_labels
 from rampway.sandbox.signals.series import Series, Value
-from rampway.sandbox.wire import ApiError, Json, Request, invalid, parse_timestamp, window
+from rampway.sandbox.wire import ApiError, Json, Request, invalid, parse_timestamp, present, window
 from rampway.sandbox.world import World
 
 COUNT, LATENCIES = "run.googleapis.com/request_count", "run.googleapis.com/request_latencies"
@@ -161,4 +161,4 @@ def _page(request: Request, found: list[Series]) -> Json:
         if times := sorted(each.points, reverse=True)[max(start, 0) : max(end, 0)]:
             shown.append(series.view(each, times))
         start, end = start - len(each.points), end - len(each.points)
-    return {k: v for k, v in {"timeSeries": shown, "nextPageToken": token}.items() if v}
+    return present({"timeSeries": shown, "nextPageToken": token})
