@@ -4,11 +4,12 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 # Space-separated patterns; one that starts with "-" takes permissions away.
+# The basic roles include what a bucket's default policy gives to their holders.
 ROLES = {
     "roles/owner": "* -iam.serviceAccounts.getAccessToken -iam.serviceAccounts.getOpenIdToken",
     "roles/editor": "* -*.setIamPolicy -secretmanager.versions.access "
     "-iam.serviceAccounts.getAccessToken -iam.serviceAccounts.getOpenIdToken",
-    "roles/viewer": "*.get *.list *.getIamPolicy",
+    "roles/viewer": "*.get *.list *.getIamPolicy artifactregistry.repositories.downloadArtifacts",
     "roles/browser": "resourcemanager.projects.get resourcemanager.projects.getIamPolicy",
     "roles/run.admin": "run.* resourcemanager.projects.get",
     "roles/run.developer": "run.* -run.*.setIamPolicy -run.domainmappings.* "
@@ -30,8 +31,9 @@ ROLES = {
     "iam.serviceAccounts.getOpenIdToken iam.serviceAccounts.get iam.serviceAccounts.list "
     "resourcemanager.projects.get",
     "roles/iam.serviceAccountOpenIdTokenCreator": "iam.serviceAccounts.getOpenIdToken",
-    "roles/iam.securityReviewer": "*.list *.getIamPolicy",
-    "roles/resourcemanager.projectIamAdmin": "resourcemanager.projects.*IamPolicy",
+    "roles/iam.securityReviewer": "*.list *.getIamPolicy iam.serviceAccounts.get",
+    "roles/resourcemanager.projectIamAdmin": "resourcemanager.projects.*IamPolicy "
+    "resourcemanager.projects.get",
     "roles/secretmanager.admin": "secretmanager.* resourcemanager.projects.get",
     "roles/secretmanager.viewer": "secretmanager.*.get secretmanager.*.list "
     "secretmanager.secrets.getIamPolicy resourcemanager.projects.get",
@@ -62,14 +64,14 @@ ROLES = {
     "roles/cloudbuild.builds.builder": "cloudbuild.builds.* cloudbuild.operations.* "
     "artifactregistry.*.get artifactregistry.*.list artifactregistry.repositories.*Artifacts "
     "storage.buckets.create storage.buckets.get storage.buckets.list storage.objects.* "
-    "logging.logEntries.* resourcemanager.projects.get",
+    "artifactregistry.tags.create logging.logEntries.* resourcemanager.projects.get",
     "roles/artifactregistry.admin": "artifactregistry.* resourcemanager.projects.get",
     "roles/artifactregistry.writer": "artifactregistry.*.get artifactregistry.*.list "
     "artifactregistry.repositories.downloadArtifacts artifactregistry.tags.create "
     "artifactregistry.repositories.uploadArtifacts resourcemanager.projects.get",
     "roles/artifactregistry.reader": "artifactregistry.*.get artifactregistry.*.list "
     "artifactregistry.repositories.downloadArtifacts resourcemanager.projects.get",
-    "roles/storage.admin": "storage.* resourcemanager.projects.get",
+    "roles/storage.admin": "storage.* monitoring.timeSeries.list resourcemanager.projects.get",
     "roles/storage.objectAdmin": "storage.objects.* resourcemanager.projects.get",
     "roles/storage.objectUser": "storage.objects.* -*IamPolicy resourcemanager.projects.get",
     "roles/storage.objectViewer": "storage.objects.get storage.objects.list "

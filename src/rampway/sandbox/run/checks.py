@@ -85,7 +85,8 @@ def _template(template: Json) -> Violations:
     volumes = {volume.get("name") for volume in template.get("volumes", ())}
     for i, container in enumerate(containers):
         yield from _container(f"{field}.containers[{i}]", container, volumes)
-    yield from _resources(f"{field}.containers.resources", template)
+    if containers:
+        yield from _resources(f"{field}.containers.resources", template)
 
 
 def _container(field: str, container: Json, volumes: set[str]) -> Violations:

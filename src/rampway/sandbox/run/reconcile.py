@@ -73,9 +73,10 @@ def settle(world: World, service: Service, newest: Revision) -> Failure | None:
     service.latest_created = newest.name
     service.observed = service.generation
     service.terminal = condition("Ready", world.now, failure)
+    unconfigured = newest.failure and newest.failure._replace(reason={})
     service.conditions = [
         condition("RoutesReady", world.now, unroutable),
-        condition("ConfigurationsReady", newest.ready_at, newest.failure),
+        condition("ConfigurationsReady", newest.ready_at, unconfigured),
     ]
     return failure
 

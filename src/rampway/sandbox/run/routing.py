@@ -56,8 +56,10 @@ class Routing:
             return None
         if sender.email is None:
             return 403
-        audiences = (*service.urls, *(f"{url}/" for url in service.urls))
-        if sender.audience not in (*audiences, *spec.get("customAudiences", ())):
+        origin = "/".join(sender.audience.split("/")[:3])
+        lenient = self.world.switches["run.audience_may_have_path"]
+        own = origin in service.urls and (lenient or sender.audience.rstrip("/") == origin)
+        if not own and sender.audience not in spec.get("customAudiences", ()):
             return 401
         return None if self._may_invoke(f"serviceAccount:{sender.email}", service) else 403
 

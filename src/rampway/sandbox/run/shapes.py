@@ -170,7 +170,8 @@ def _fill_port_and_probes(container: Json) -> None:
 
 
 def serving_container(template: Json) -> Json:
-    return next(container for container in template["containers"] if "ports" in container)
+    containers: list[Json] = template["containers"]
+    return next(container for container in containers if "ports" in container)
 
 
 def secret_references(template: Json) -> list[tuple[str, str, str]]:

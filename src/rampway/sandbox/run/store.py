@@ -50,6 +50,7 @@ class Run:
             "run.named_template_refuses_other_writes": False,
             "run.latest_ready_waits_for_traffic": True,
             "run.latest_status_names_revision": True,
+            "run.audience_may_have_path": True,
             "run.replies_have_newer_field": True,
         }
 

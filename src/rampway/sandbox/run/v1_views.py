@@ -59,7 +59,7 @@ def service_view(service: Service) -> Json:
         "conditions": [_condition(each) for each in (service.terminal, *service.conditions)],
         "latestReadyRevisionName": service.latest_ready,
         "latestCreatedRevisionName": service.latest_created,
-        "traffic": service.statuses and list(map(_target, service.view()["trafficStatuses"])),
+        "traffic": [_target(each) for each in service.view().get("trafficStatuses", ())],
         "url": url,
         "address": url and {"url": url},
     }

@@ -42,7 +42,7 @@ def _entry(burst: Burst) -> Json:
 
 
 def _flat(message: Json, prefix: str = "") -> Json:
-    fields = {}
+    fields: Json = {}
     for name, value in message.items():
         fields |= (
             _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
