@@ -33,12 +33,12 @@ _SHIFTS = (0.45, 1.0, 1.7, 2.6, 4.0, 6.0)
 _WANDERS = (0.2, 0.5, 1.1, 2.2)
 _ODD_MINUTES = 0.03
 
-# Without a concurrent stable revision a dependency's outage looks like harm. Capping what a
-# minute can prove makes the test wait about ten minutes for it to pass.
-_CAP_ALONE = 2.7
+# Without a concurrent stable revision a dependency's outage looks like harm, so evidence is only
+# let grow fast enough to convict after this many minutes.
+_PATIENCE = 7.5
 
 Evidence = tuple[tuple[float, ...], tuple[float, ...]]
-"""A minute's likelihood if healthy, per wander, and its ratio for each (wander, shift)."""
+"""A minute's likelihood if healthy, for each wander, and if harmed, for each wander and shift."""
 
 
 def first_shift(
@@ -49,32 +49,30 @@ def first_shift(
     The likelihood of harm, averaged over its size, its onset and the wander, is divided by the
     likelihood of health under the wander that fits best. That is valid for each of the wanders.
     """
-    width = len(_SHIFTS)
     fit = [1.0] * len(_WANDERS)
-    wealth = [0.0] * (width * len(_WANDERS))
-    goal = len(wealth) / alpha
-    onset, stake = 0, 0.0
+    wealth = [0.0] * (len(_SHIFTS) * len(_WANDERS))
+    onset, stake, proof = 0, 0.0, 0.0
     for index, (pair, minute) in enumerate(zip(pairs, evidence, strict=True)):
         stake += pair.stake
         if minute is None:
             continue
-        healthy, ratios = minute
-        if not pair.concurrent:
-            ratios = tuple(min(ratio, _CAP_ALONE) for ratio in ratios)
-        wealth = [(held + stake) * ratio for held, ratio in zip(wealth, ratios, strict=False)]
-        # The floor keeps a wander in play after days of minutes that spoke against it.
+        healthy, harmed = minute
+        fresh = stake * sum(fit) / len(fit)  # the bet that harm begins now
         fit = list(map(mul, fit, healthy))
         best = max(fit)
+        # The floor keeps a wander in play after days of minutes that spoke against it.
         fit = [value / best + 1e-100 for value in fit]
-        total = sum(wealth)
-        if total >= goal:
-            weighed = (f * sum(wealth[k * width : (k + 1) * width]) for k, f in enumerate(fit))
-            if sum(weighed) >= goal:
-                return slice(onset, index + 1)
-            wealth = [min(held, 1e200) for held in wealth]
-        elif total < len(wealth) / 10:
-            onset = index + (sum(ratios) < len(ratios))
-        stake = 0.0
+        wealth = [
+            (held + fresh) * chance / best for held, chance in zip(wealth, harmed, strict=True)
+        ]
+        most = math.inf if pair.concurrent else max(proof, 1) / alpha ** (1 / _PATIENCE)
+        stake, before, proof = 0.0, proof + stake, sum(wealth) / len(wealth)
+        if proof > most:
+            wealth, proof = [held * most / proof for held in wealth], most
+        if proof >= 1 / alpha:
+            return slice(onset, index + 1)
+        if proof < min(before, 1):  # the verdict will cite the minutes since it last lost ground
+            onset = index + 1
     return None
 
 
@@ -106,12 +104,12 @@ def _weigh(log_likelihood: Sequence[float]) -> Evidence:
     curve = [math.exp(value - top) for value in log_likelihood]
     odd = _ODD_MINUTES * sum(curve) / len(curve)
     healthy: list[float] = []
-    ratios: list[float] = []
+    harmed: list[float] = []
     for kernels in _kernels():
         null, *shifted = [odd + sum(map(mul, curve[reach], weights)) for reach, weights in kernels]
         healthy.append(null)
-        ratios += [value / null for value in shifted]
-    return tuple(healthy), tuple(ratios)
+        harmed += shifted
+    return tuple(healthy), tuple(harmed)
 
 
 @cache

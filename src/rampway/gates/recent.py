@@ -34,7 +34,7 @@ def assess_recent(
     the latest `minutes`, or else from `requests_per_second`.
     """
     gate = settings.errors if kind == "errors" else settings.rejections
-    share, seconds = percent / 100, max(seconds, 1)
+    share, seconds = percent / 100, max(seconds, 0.1)
     requests = (_request_rate(minutes) or requests_per_second or 0) * seconds
     evidence = []
     if 0 < share < 1:
@@ -54,7 +54,7 @@ def assess_recent(
     alpha = harm.BUDGET[LOG_GATE] / 2 * 30 / (age + 30) ** 2
     failed = gate.mode != "off" and min(evidence, default=0) >= -math.log(alpha)
     sentence = (
-        f"In {seconds:.0f} seconds of request logs the candidate, with {percent}% of the traffic, "
+        f"In {seconds:.3g} seconds of request logs the candidate, with {percent}% of the traffic, "
         f"answered {ANSWERS[kind]} {candidate_failed:,} times and the stable revision "
         f"{stable_failed:,} times: "
     )

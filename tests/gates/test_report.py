@@ -1,0 +1,31 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+from markdown_it import MarkdownIt
+
+from rampway.gates import GateSettings, Outcome, Verdict, assess
+from rampway.gates.report import html_report, markdown_report
+
+TRICKY = "<script>x</script> | *a* [b](c) `d`\n# e &amp;"
+
+
+def test_both_reports_hold_the_verdicts_and_the_same_chart(service):
+    minutes = service().run(5, 20, {"rejections": 0.5})
+    parts = "Orders", [("Image", "v2")], minutes, assess(minutes, GateSettings()), [(90, "Moved")]
+    page, markdown = html_report(*parts), markdown_report(*parts)
+    image = base64.b64decode(re.search(r"base64,([^)]+)", markdown)[1]).decode()
+    assert image in page
+    assert {"Errors (5xx)", "Candidate", "Stable"} <= set(ElementTree.fromstring(image).itertext())
+    for report in (page, markdown):
+        assert parts[3][1].sentence in report
+        assert "1970-01-01 00:01:30 UTC" in report
+
+
+def test_users_text_stays_text():
+    verdicts = [Verdict(TRICKY, Outcome.FAIL, True, TRICKY)]
+    parts = TRICKY, [(TRICKY, TRICKY)], [], verdicts, [(0, TRICKY)]
+    assert "<script" not in html_report(*parts)
+    rendered = MarkdownIt().enable("table").render(markdown_report(*parts))
+    assert rendered.count("&lt;script&gt;x&lt;/script&gt; | *a* [b](c) `d` # e &amp;amp;") == 6
+    assert "nothing to chart" in rendered
