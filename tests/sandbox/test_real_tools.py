@@ -51,7 +51,7 @@ def test_gcloud_deploys_tags_and_moves_traffic(sandbox, gcloud):
 
     gcloud("run", "services", "update-traffic", "orders", "--to-tags=next=100")
     assert sandbox.get(service["uri"]).json["image"] == "gcr.io/acme/app:v2"
-    assert len(sandbox.call("GET", f"{SERVICES}/orders/revisions")["revisions"]) == 2
+    assert len(gcloud.json("run", "revisions", "list", "--service=orders")) == 2
 
     crashed = gcloud(*deploy, "gcr.io/acme/app:v3-crash", check=False)
     assert crashed.returncode == 1

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import yaml
+
 from rampway.sandbox.wire import Json, invalid
 
 RUN = "run.googleapis.com/"
@@ -27,7 +29,8 @@ def _names(prefix: str = "", **spelled: str) -> Codec:
 TEXT = Codec(str, str)
 INTEGER = Codec(str, int)
 BOOLEAN = Codec(json.dumps, _boolean)
-JSON = Codec(lambda value: json.dumps(value, separators=(",", ":")), json.loads)
+# Read leniently: Google's own sidecar sample leaves the quotes out.
+JSON = Codec(lambda value: json.dumps(value, separators=(",", ":")), yaml.safe_load)
 
 Table = dict[str, tuple[str, Codec]]  # annotation: the path of its v2 field, and its spelling
 
@@ -96,6 +99,6 @@ def read(table: Table, annotations: Json) -> Json:
 def value(annotations: Json, key: str, codec: Codec, default: Any) -> Any:
     try:
         return codec.from_text(annotations[key]) if key in annotations else default
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, yaml.YAMLError):
         message = f"metadata.annotations: Invalid value {annotations[key]!r} for {key}."
         raise invalid(message) from None

@@ -15,7 +15,7 @@ from rampway.sandbox.run.v1_views import (
     service_view,
     to_write,
 )
-from rampway.sandbox.wire import Json, Request, invalid, window
+from rampway.sandbox.wire import Json, Request, invalid, present, window
 from rampway.sandbox.world import World
 
 DEFAULT_REGION = "us-central1"
@@ -66,8 +66,12 @@ def _selector(request: Request) -> Callable[[Json], bool]:
 def _listing(request: Request, kind: str, items: list[Json]) -> Json:
     items = list(filter(_selector(request), items))
     start, end, token = window(request.arg("continue"), request.arg("limit"), len(items), 1000)
-    listing: Json = {"apiVersion": API_VERSION, "kind": f"{kind}List", "items": items[start:end]}
-    return {**listing, "metadata": {"continue": token}} if token else listing
+    return {
+        "apiVersion": API_VERSION,
+        "kind": f"{kind}List",
+        "metadata": present({"continue": token}),  # gcloud crashes without it
+        "items": items[start:end],
+    }
 
 
 class _Api:
