@@ -32,13 +32,18 @@ class Run(PolicyAdapter):
             )
         )
 
-    def patch(self, name: str, body: Json, mask: Sequence[str]) -> Json:
+    def patch(
+        self, name: str, body: Json, mask: Sequence[str], *, force_revision: bool = False
+    ) -> Json:
         """Begin changing the masked fields, and return the service as Google accepted it."""
         if not mask:
             raise ValueError("a patch without a mask would replace the whole service")
         # Cloud Run ignores an etag that the mask does not name.
         fields = dict.fromkeys([*mask, "etag"] if body.get("etag") else mask)
-        query = {"updateMask": ",".join(fields)}
+        query = {
+            "updateMask": ",".join(fields),
+            "forceNewRevision": "true" if force_revision else None,
+        }
         return _accepted(
             self._write(
                 f"update service {name}", lambda: self._send("PATCH", self._path(name), body, query)

@@ -20,7 +20,7 @@ def on_service(diff: ServiceDiff, *, revision: bool) -> Iterator[str]:
         )
     if len(live.traffic.split) > 1:
         fate = "Promotion replaces that split; a rollback restores it" if revision else "That stays"
-        yield f"{live.name} is split: {live.traffic}. The spec is compared with {live.stable}. {fate}."
+        yield f"{live.name} is split: {live.traffic}. The plan is against {live.stable}. {fate}."
     if live.stable and (unserved := differing(live.serving, live.fields, diff.pins)):
         names = ", ".join(field_name(path, live.fields.get(path)) for path in unserved)
         yield (

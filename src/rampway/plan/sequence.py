@@ -59,8 +59,9 @@ def steps_of(plan: Plan, rollout: Rollout, *, checks: bool, secrets: bool) -> li
         order.add("watch", rollout.watch, when=rollout.watch)
     order.add("gateway-probes", 120, when=probing and late)
     order.add("settings", 5, when=any(lane.settings and not lane.is_first for lane in plan.lanes))
-    order.add("access", 120, when=any(lane.grant or lane.revoke for lane in plan.lanes))
+    order.add("access", 120, when=any(lane.grant for lane in plan.lanes))
     order.add("domains", 30, when=plan.domains)
+    order.add("revoke", 2, when=any(lane.revoke for lane in plan.lanes))
     order.add("clean-up", 10 + drain_seconds(plan))
     return order.steps
 
@@ -70,13 +71,22 @@ def _prepare_gateway(order: _Sequence, plan: Plan) -> None:
     if api is None or gateway is None:
         return
     configs = api.config_id is None or api.tied or api.create_service
-    grants = api.create_account or api.grant_invoker or api.grant_controller
+    grants = api.grant_invoker or api.grant_controller
+    order.add("gateway-account", 5, "claim", when=api.create_account)
     order.add("api-config", 30 + 60 * api.create_service, "claim", when=configs)
     order.add("gateway-image", 90, "api-config", when=api.needs_image or api.tied)
     order.add("bake-gateway", 60, "gateway-image", when=api.bake_first)
     order.add("api-rollout", 60, "api-config", "bake-gateway", when=configs or api.enable)
-    order.add("gateway-grants", 10, "backend-revision", "api-config", when=grants)
-    waits = ("gateway-image", "api-rollout", "gateway-grants", "backend-revision")
+    order.add(
+        "gateway-grants", 10, "backend-revision", "api-config", "gateway-account", when=grants
+    )
+    waits = (
+        "gateway-image",
+        "api-rollout",
+        "gateway-account",
+        "gateway-grants",
+        "backend-revision",
+    )
     order.add("gateway-revision", 30 * (1 + api.tied), *waits, when=gateway.template)
 
 

@@ -55,6 +55,8 @@ class Stamp(Stored):
     """The intent before Rampway pinned it, for going back to LATEST."""
     unproven: str | None = None
     """The revision of a first release that failed: it is no baseline."""
+    draft: str = ""
+    """Marks the last revision that was made outside a release."""
     back: Target = Target()
     ledger: Ledger = Ledger()
 

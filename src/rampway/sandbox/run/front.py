@@ -19,8 +19,8 @@ def install(router: Router, world: World) -> None:
 
 
 def _page(status: int) -> Reply:
-    title = f"{status} {responses[status]}"
-    html = f"<html><head><title>{title}</title></head><body><h1>Error: {title}</h1></body></html>"
+    said = "Page not found" if status == 404 else responses[status]
+    html = f"<html><head><title>{status} {said}</title></head><h1>Error: {said}</h1></html>"
     return Reply.text(status, html, "text/html")
 
 

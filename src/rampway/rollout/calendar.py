@@ -1,0 +1,56 @@
+"""Weekly windows and freezes, in a named time zone."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from rampway.spec.rollout import DAYS, Schedule
+
+
+def closed_until(schedule: Schedule, now: float) -> tuple[float, str] | None:
+    """When a release may next advance, and why not now. None if it may."""
+    zone, moment, why = ZoneInfo(schedule.timezone), now, ""
+    while True:
+        frozen = [
+            one for one in schedule.freezes if one.span(zone)[0] <= moment < one.span(zone)[1]
+        ]
+        if frozen:
+            moment = frozen[0].span(zone)[1]
+            why = why or f"frozen ({frozen[0].reason or 'no reason given'})"
+            continue
+        openings = (
+            max(start, moment) for start, end in _windows(schedule, zone, moment) if end > moment
+        )
+        opens = min(openings, default=moment)
+        if opens == moment:
+            break
+        moment, why = opens, why or "outside the release windows"
+    if moment == now:
+        return None
+    return moment, f"{why} until {datetime.fromtimestamp(moment, zone):%a %Y-%m-%d %H:%M %Z}"
+
+
+def _windows(schedule: Schedule, zone: ZoneInfo, around: float) -> Iterator[tuple[float, float]]:
+    today = datetime.fromtimestamp(around, zone).date()
+    # Two weeks, since a clock change can swallow a short window whole.
+    for day in (today + timedelta(days) for days in range(-1, 16)):
+        for window in schedule.windows:
+            if DAYS[day.weekday()] in window.days:
+                last = day + timedelta(window.end <= window.start)
+                start, end = _at(day, window.start, zone), _at(last, window.end, zone)
+                if start < end:
+                    yield start, end
+
+
+def _at(day: date, clock: str, zone: ZoneInfo) -> float:
+    """By the wall clock. A time that occurs twice is its first; one that is skipped, the jump."""
+    hours, minutes = map(int, clock.split(":"))
+    wall = datetime.combine(day, time()) + timedelta(hours=hours, minutes=minutes)
+    while (
+        datetime.fromtimestamp(stamp := wall.replace(tzinfo=zone).timestamp(), zone).replace(
+            tzinfo=None
+        )
+        != wall
+    ):
+        wall += timedelta(minutes=1)
+    return stamp

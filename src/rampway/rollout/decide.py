@@ -1,0 +1,84 @@
+"""One look at a canary: roll back, wait, ask a person, or go on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rampway.gates import LAG, Outcome, Verdict, stage_ready
+from rampway.rollout.calendar import closed_until
+from rampway.rollout.record import Hold, Release
+from rampway.spec.values import say_duration
+
+LOOK_EVERY = 60.0
+_FIRST_MINUTE_SETTLES = LAG + 120
+
+
+@dataclass(frozen=True)
+class Advance:
+    waived: bool = False
+
+
+@dataclass(frozen=True)
+class Wait:
+    until: float
+    why: str
+
+
+@dataclass(frozen=True)
+class Ask:
+    hold: Hold
+
+
+@dataclass(frozen=True)
+class Reject:
+    reason: str
+
+
+Action = Advance | Wait | Ask | Reject
+
+
+def decide(release: Release, verdicts: Sequence[Verdict], now: float) -> Action:
+    """What follows the stage in force. Before the first stage, that is the 0% one."""
+    canary, stages = release.canary, release.rollout.stages
+    if failed := [verdict for verdict in verdicts if verdict.rejects]:
+        return Reject(" ".join(verdict.sentence for verdict in failed))
+    if release.paused:
+        return Ask(Hold(kind="pause", key="pause", reason="The release is paused."))
+    evidence = _on_evidence(release, verdicts, now) if canary.stage >= 0 else Advance()
+    if not isinstance(evidence, Advance):
+        return evidence
+    following = canary.stage + 1
+    key = f"stage {following + 1}"
+    if following < len(stages) and stages[following].approval and not release.is_approved(key):
+        reason = f"The stage at {stages[following].percent}% needs approval."
+        return Ask(Hold(kind="approval", key=key, reason=reason))
+    closed = closed_until(release.rollout.schedule, now)
+    return Wait(*closed) if closed else evidence
+
+
+def _on_evidence(release: Release, verdicts: Sequence[Verdict], now: float) -> Action:
+    canary, rollout = release.canary, release.rollout
+    stage = rollout.stages[canary.stage]
+    if now < (due := canary.since + stage.duration):
+        return Wait(due, f"{say_duration(round(due - now))} left")
+    last = canary.stage == len(rollout.stages) - 1
+    if stage_ready(canary.minutes, verdicts, percent=stage.percent, last=last):
+        return Advance()
+    lacking = [v for v in verdicts if v.outcome is not Outcome.PASS and not v.report_only]
+    only_quiet = not any(v.suspect or v.outcome is Outcome.CANNOT_MEASURE for v in lacking)
+    earliest = max(due, canary.since + _FIRST_MINUTE_SETTLES)
+    approved = release.is_approved(key := f"evidence {canary.stage + 1}")
+    if approved or (canary.waived and only_quiet and now >= earliest):
+        return Advance(waived=True)
+    if now < earliest + rollout.max_extension:
+        return Wait(now + LOOK_EVERY, "waiting for evidence")
+    telling = next((v for v in lacking if v.suspect or v.outcome is Outcome.CANNOT_MEASURE), None)
+    detail = next(
+        (v.sentence for v in (telling, *lacking) if v), "No request reached the candidate."
+    )
+    reason = f"The gates could not pass the candidate at {stage.percent}% in time. {detail}"
+    if rollout.when_quiet == "rollback":
+        return Reject(reason)
+    # `promote` is for a quiet service, not for broken monitoring or a candidate that looks bad.
+    if rollout.when_quiet == "promote" and only_quiet:
+        return Advance(waived=True)
+    return Ask(Hold(kind="evidence", key=key, reason=reason))

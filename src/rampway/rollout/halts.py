@@ -1,0 +1,37 @@
+"""The ways in which a step ends the run without being a fault of Rampway or Google."""
+
+from rampway.rollout.record import Hold
+
+
+class Halt(Exception):
+    pass
+
+
+class Rejected(Halt):
+    """The candidate did not start, or failed a probe or a gate."""
+
+
+class AskPerson(Halt):
+    def __init__(self, hold: Hold) -> None:
+        super().__init__(hold.reason)
+        self.hold = hold
+
+
+class Later(Halt):
+    """There is nothing to do for a while, and this process should not be held."""
+
+    def __init__(self, until: float, why: str) -> None:
+        super().__init__(why)
+        self.until = until
+
+
+class Interfered(Halt):
+    """Another writer changed a service's template or traffic."""
+
+
+class Overruled(Halt):
+    """A rollback of this release has begun."""
+
+
+class Replaced(Halt):
+    """Another process drives this release now."""

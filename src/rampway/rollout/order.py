@@ -1,0 +1,35 @@
+"""What a rollback is to do."""
+
+from typing import Literal
+
+from rampway.plan.fields import Json
+from rampway.plan.stamp import Edit, Target
+from rampway.plan.stored import Stored
+from rampway.plan.traffic import Traffic
+
+
+class Way(Stored):
+    """The way back for one service. An empty split means that there is nothing to go back to."""
+
+    name: str
+    target: Target
+    follows: Traffic = Traffic()
+    template: Json | None = None
+    latest: str | None = None
+    """The newest revision that Rampway knows of; a newer one is another writer's."""
+    settings: list[Edit] = []
+    grant: list[str] = []
+    revoke: list[str] = []
+    discard: str | None = None
+    """A tied gateway, which is of no use once its tag is gone."""
+
+
+class Order(Stored):
+    release: str
+    started: float
+    """When that release began. A service that a later one has stamped is left alone."""
+    ways: list[Way]
+    """In the order that traffic moves: the gateway first."""
+    reason: str
+    outcome: Literal["rolled_back", "failed"] = "rolled_back"
+    by_person: bool = False

@@ -1,0 +1,77 @@
+"""Whether a service is still as this release left it."""
+
+from rampway.plan.fields import Json, Path, flatten, in_container
+from rampway.plan.meaning import differing, is_named_part
+from rampway.plan.model import Lane, Seen
+from rampway.plan.pins import Pins
+from rampway.plan.stamp import KEY, stamp_of
+from rampway.plan.traffic import LATEST, Traffic, short_name
+from rampway.plan.wanted import field_name
+from rampway.rollout.halts import Interfered, Overruled
+from rampway.rollout.record import Release
+
+
+def check_not_overruled(release: Release, service: Json | None) -> None:
+    stamp = stamp_of(service)
+    if stamp and stamp.release == release.id and stamp.state not in ("running", "promoted"):
+        raise Overruled
+
+
+def check_ours(
+    release: Release, lane: Lane, service: Json | None, sent: Json | None = None
+) -> None:
+    """`sent` is the template of a revision that was asked for, but whose name is not known yet."""
+    check_not_overruled(release, service)
+    known = release.seen.get(lane.name, lane.seen)
+    if service is None:
+        if known is not None:
+            raise Interfered(f"{lane.name} was deleted")
+        return
+    writer = f"another writer ({service.get('lastModifier', 'unknown account')})"
+    stamp = stamp_of(service)
+    ours = stamp if stamp and stamp.release == release.id else None
+    expected = ours.traffic if ours else known and known.intent
+    if expected is None:
+        raise Interfered(f"{writer} created {lane.name}")
+    if ours is None and (
+        lane.name in release.claimed
+        or service.get("annotations", {}).get(KEY) != (known and known.stamp)
+    ):
+        raise Interfered(f"{writer} replaced Rampway's annotation on {lane.name}")
+    if (intent := Traffic.intended(service)) != expected:
+        raise Interfered(f"{writer} set the traffic of {lane.name} to {intent}")
+    unnamed = ours is not None and any(part not in release.revisions for part in ours.made)
+    if unnamed and sent is None:
+        return  # The step that asked for it does the comparing.
+    if changed := _changed(release, service, sent if unnamed else None, known):
+        raise Interfered(f"{writer} changed {changed} of {lane.name}")
+
+
+def unpinned(traffic: Traffic, follows: Traffic, service: Json) -> Traffic:
+    """`traffic`, following the latest revision again where the owner had it so, if that is safe."""
+    latest = short_name(service.get("latestCreatedRevision", ""))
+    if latest not in traffic.split or latest != short_name(service.get("latestReadyRevision", "")):
+        return traffic
+    split = {
+        LATEST if name == latest and LATEST in follows.split else name: share
+        for name, share in traffic.split.items()
+    }
+    floating = {tag: LATEST for tag in traffic.tags if follows.tags.get(tag) == LATEST}
+    return Traffic(split=split, tags=traffic.tags | floating)
+
+
+def _changed(release: Release, service: Json, sent: Json | None, known: Seen | None) -> str:
+    live = flatten({"template": service.get("template", {})})
+    expected = flatten({"template": sent or (known.template if known else {})})
+    paths = differing(expected, live, Pins(release.plan.project, release.plan.number))
+    if sent is not None:
+        # Cloud Run fills in defaults, so only what it never touches can be compared.
+        paths = [path for path in paths if _is_taken_as_sent(path)]
+    if paths:
+        return ", ".join(field_name(path, live.get(path)) for path in paths)
+    latest = short_name(service.get("latestCreatedRevision", ""))
+    return "the template" if sent is None and known and latest != known.latest else ""
+
+
+def _is_taken_as_sent(path: Path) -> bool:
+    return in_container(path) == ("image",) or (is_named_part(path) and path[-2] == "env")

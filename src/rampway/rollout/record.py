@@ -1,0 +1,170 @@
+"""What is stored for each service. Prefect runs the work; this holds the truth."""
+
+import json
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from rampway.errors import Problem, Refused
+from rampway.gates import Minute, Verdict
+from rampway.plan.model import Lane, Plan, Request, Seen
+from rampway.plan.stamp import Ledger, Stamp
+from rampway.plan.stored import Stored, fingerprint
+from rampway.rollout.order import Order
+from rampway.spec.bundle import Bundle
+from rampway.spec.rollout import Rollout
+
+FORMAT = 1
+
+Phase = Literal["preparing", "canary", "waiting", "promoted", "rolled_back", "failed"]
+HoldKind = Literal["approval", "evidence", "pause", "interference"]
+Part = Literal["backend", "gateway", "tied", "baked"]
+"""The revisions that a release can make. `tied` is the gateway that calls the candidate's tag,
+and `baked` a managed-mode gateway with its current config built in."""
+
+
+class Hold(Stored):
+    """Why a release waits for a person."""
+
+    kind: HoldKind
+    key: str
+    reason: str
+
+
+class Approval(Stored):
+    key: str
+    by: str
+    at: float
+    checksum: str
+
+
+class Canary(Stored):
+    stage: int = -1
+    since: float = 0
+    """When Cloud Run reported this stage's split."""
+    moves: list[tuple[float, int]] = []
+    """From when the candidate had which share."""
+    cleared: float | None = None
+    """When the gates last let this stage end."""
+    waived: bool = False
+    """Whether the release goes on without enough evidence."""
+    minutes: list[Minute] = []
+    probes: list[tuple[float, str, int]] = []
+    """Time, revision and status of our own requests, until they are taken out of `minutes`."""
+    verdicts: list[Verdict] = []
+
+
+class Release(Stored):
+    format: int = FORMAT
+    id: str
+    key: str
+    """Equal for two runs of the same request."""
+    bundle: Bundle
+    request: Request
+    plan: Plan
+    started: float
+    ended: float | None = None
+    outcome: Literal["promoted", "rolled_back", "failed"] | None = None
+    reason: str = ""
+    done: list[str] = []
+    intents: dict[str, float] = {}
+    """When each write that is not safe to repeat blindly was begun."""
+    claimed: list[str] = []
+    seen: dict[str, Seen] = {}
+    revisions: dict[Part, str] = {}
+    configs: dict[Part, str] = {}
+    images: dict[Part, str] = {}
+    canary: Canary = Canary()
+    hold: Hold | None = None
+    paused: bool = False
+    approvals: list[Approval] = []
+    failures: list[str] = []
+    """What went wrong after promotion, which is no reason to roll back."""
+    events: list[tuple[float, str]] = []
+    due: float | None = None
+    """When a release that holds no process wants to go on."""
+    run_id: str | None = None
+    """The Prefect deployment's run that carries it."""
+
+    @property
+    def phase(self) -> Phase:
+        if self.outcome:
+            return self.outcome
+        return "waiting" if self.hold else "canary" if self.canary.moves else "preparing"
+
+    @property
+    def rollout(self) -> Rollout:
+        return self.bundle.spec.rollout
+
+    def is_approved(self, key: str) -> bool:
+        return any(one.key == key and one.checksum == self.plan.checksum for one in self.approvals)
+
+    def parts_on(self, lane: Lane) -> dict[Part, str]:
+        on_backend = lane.role == "service"
+        return {k: name for k, name in self.revisions.items() if (k == "backend") == on_backend}
+
+    def result_on(self, lane: Lane) -> str | None:
+        """The revision that serves once this release is promoted."""
+        return self.revisions.get("backend" if lane.role == "service" else "gateway", lane.stable)
+
+    @property
+    def candidate(self) -> str:
+        """The revision whose share the stages raise."""
+        if self.plan.canary is self.plan.backend:
+            return self.revisions["backend"]
+        return self.revisions["tied" if self.plan.is_tied else "gateway"]
+
+
+class KeptLedger(Stored):
+    """For releases that change nothing on a service, and so leave no annotation."""
+
+    ledger: Ledger
+    over: str
+    """It holds for as long as the annotation's own ledger has this fingerprint."""
+
+
+class Record(Stored):
+    format: int = FORMAT
+    write_id: str = ""
+    driver: str | None = None
+    """The one process that may move the release forward."""
+    release: Release | None = None
+    undoing: Order | None = None
+    """A rollback that has begun and not ended."""
+    ledgers: dict[str, KeptLedger] = {}
+    rejected: list[str] = []
+    """Keys of changes that were rolled back, which no trigger may make again."""
+
+    @property
+    def active(self) -> Release | None:
+        return self.release if self.release and not self.release.outcome else None
+
+    def ledger_of(self, service: str, stamp: Stamp | None) -> Ledger:
+        kept = self.ledgers.get(service)
+        if kept and (stamp is None or kept.over == _mark(stamp.ledger)):
+            return kept.ledger
+        return stamp.ledger if stamp else Ledger()
+
+    def keep_ledger(self, service: str, ledger: Ledger, stamp: Stamp | None) -> None:
+        self.ledgers[service] = KeptLedger(ledger=ledger, over=_mark((stamp or Stamp()).ledger))
+
+
+Versioned = TypeVar("Versioned", Record, Release)
+
+
+def parse(kind: type[Versioned], body: bytes, place: str) -> Versioned:
+    """A newer or damaged record is refused, and so never written over."""
+    try:
+        version = json.loads(body)["format"]
+        if version <= FORMAT:
+            return kind.model_validate_json(body)
+        cause = f"this record has format {version}, and this Rampway reads up to {FORMAT}"
+        cure = "Upgrade Rampway."
+    except (ValueError, TypeError, KeyError, ValidationError):
+        cause = "this record is damaged"
+        cure = "Restore it, or move it away to start afresh; `rampway rollback` works without it."
+    raise Refused(Problem(cause, cure, file=place))
+
+
+def _mark(ledger: Ledger) -> str:
+    return fingerprint(ledger.model_dump(mode="json"))

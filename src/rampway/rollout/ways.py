@@ -1,0 +1,108 @@
+"""Orders for a rollback: from a release's record, from the annotations alone, or to a named one."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from rampway.plan.fields import Json, unflatten
+from rampway.plan.live import LiveService
+from rampway.plan.model import Lane, Plan
+from rampway.plan.service import follows
+from rampway.plan.stamp import Edit, Ledger, Stamp, Target
+from rampway.plan.traffic import Traffic
+from rampway.rollout.order import Order, Way
+from rampway.rollout.record import Release
+
+
+def target_of(plan: Plan, lane: Lane) -> Target:
+    api = plan.api if plan.gateway and plan.gateway.has_canary else None
+    return Target(
+        traffic=Traffic(split={} if lane.is_first else lane.traffic.split),
+        ledger=lane.ledger_before,
+        endpoints_name=api and api.name,
+        config_id=api and api.active_config,
+    )
+
+
+def undo(
+    release: Release,
+    reason: str,
+    *,
+    outcome: Literal["rolled_back", "failed"] = "rolled_back",
+    by_person: bool = False,
+) -> Order:
+    lanes = [lane for lane in reversed(release.plan.lanes) if lane.is_touched]
+    nothing_served = all(lane.is_first for lane in lanes)
+    return Order(
+        release=release.id,
+        started=release.started,
+        ways=[_way_back(release, lane) for lane in lanes],
+        reason=reason,
+        outcome="failed" if lanes and nothing_served else outcome,
+        by_person=by_person,
+    )
+
+
+def _way_back(release: Release, lane: Lane) -> Way:
+    known = release.seen.get(lane.name)
+    unnamed = any(
+        f"revision {lane.name} {part}" in release.intents and part not in release.revisions
+        for part in ("backend", "gateway", "tied", "baked")
+    )
+    return Way(
+        name=lane.name,
+        target=target_of(release.plan, lane),
+        follows=lane.follows,
+        template=lane.restore,
+        latest=None if unnamed or known is None else known.latest,
+        settings=[Edit(path=one.path, before=one.after, after=one.before) for one in lane.settings],
+        grant=lane.revoke,
+        revoke=lane.grant,
+        discard=release.parts_on(lane).get("tied"),
+    )
+
+
+def undo_from_stamps(stamp: Stamp, services: Sequence[LiveService], reason: str) -> Order:
+    """`services` carry that release's stamps, gateway first, with the target as stable revision."""
+    ways = [
+        Way(
+            name=live.name,
+            target=live.stamp.back,
+            follows=live.stamp.follows,
+            template=template_of(live) if live.stamp.made else None,
+        )
+        for live in services
+        if live.stamp
+    ]
+    served = any(way.target.traffic.split for way in ways)
+    return Order(
+        release=stamp.release,
+        started=stamp.started,
+        ways=ways,
+        reason=reason,
+        outcome="rolled_back" if served else "failed",
+        by_person=True,
+    )
+
+
+def way_to(live: LiveService, revision: str, ledger: Ledger, api: tuple[str, str] | None) -> Way:
+    """`live` holds `revision` as its stable one."""
+    name, config_id = api or (None, None)
+    return Way(
+        name=live.name,
+        target=Target(
+            traffic=Traffic(split={revision: 100}),
+            ledger=ledger,
+            endpoints_name=name,
+            config_id=config_id,
+        ),
+        follows=follows(live),
+        template=template_of(live),
+    )
+
+
+def template_of(live: LiveService) -> Json | None:
+    if live.stable_revision is None:
+        return None
+    template: Json = unflatten(live.serving)["template"]
+    template.pop("revision", None)
+    return template

@@ -1,0 +1,85 @@
+"""Domain mappings and their records in Cloud DNS."""
+
+from rampway.clock import poll, wait_for
+from rampway.errors import Failed, Problem
+from rampway.google.errors import GoogleError, Unavailable
+from rampway.plan.domains import DomainState, dns_change, pointing_at_google, state_of
+from rampway.plan.model import DomainWork
+from rampway.steps.session import Session
+
+_TTL = 300
+_RECORDS_WITHIN = 600.0
+
+
+def domains(session: Session) -> None:
+    """One domain's failure does not keep the others from being mapped."""
+    problems: list[Problem] = []
+    for work in session.plan.domains:
+        session.refresh()
+        try:
+            _delete(session, work) if work.action == "delete" else _map(session, work)
+        except Unavailable:
+            raise
+        except Failed as error:
+            problems += error.problems
+    if problems:
+        raise Failed(*problems)
+
+
+def _map(session: Session, work: DomainWork) -> None:
+    mappings, service = session.google.domains, session.release.bundle.spec.front_name
+    if work.action == "replace" and f"unmapped {work.name}" not in session.release.intents:
+        _unmap(session, work.name)
+        session.intend(f"unmapped {work.name}")
+    if mappings.mapping(work.name) is None:
+        try:
+            mappings.create(work.name, service)
+        except GoogleError as error:
+            if error.http_status != 409:
+                raise
+
+    def look() -> DomainState | None:
+        state = state_of(work.name, mappings.mapping(work.name), service)
+        return state if state.records or state.state != "pending" else None
+
+    # Google accepts a bad mapping, and only later says what is wrong with it.
+    state = poll(session.clock, look, within=_RECORDS_WITHIN, every=3)
+    if state is None:
+        session.say(f"{work.name} has no DNS records from Google yet; release again to write them")
+        return
+    if state.state == "failed":
+        raise Failed(Problem(f"{work.name} could not be mapped. {state.message}"))
+    if work.zone:
+        _write_records(session, work, work.zone, state)
+    session.say(f"{work.name} is mapped to {service}")
+
+
+def _write_records(session: Session, work: DomainWork, zone: str, state: DomainState) -> None:
+    dns = session.google.dns
+    missing, clashing = dns_change(state.records, dns.records(zone, work.name, work.zone_project))
+    if clashing and not work.replace_records:
+        cause = f"{work.name} already has {' and '.join(one['type'] for one in clashing)} records"
+        raise Failed(Problem(cause, "Remove them, or set `replace_records: true` on the domain."))
+    additions = [
+        {"name": f"{work.name}.", "type": kind, "ttl": _TTL, "rrdatas": values}
+        for kind, values in missing.items()
+    ]
+    dns.change(zone, additions, clashing, work.zone_project)
+
+
+def _delete(session: Session, work: DomainWork) -> None:
+    # Records first: left pointing at Google with no mapping, they invite a takeover.
+    if work.zone:
+        ours = pointing_at_google(
+            session.google.dns.records(work.zone, work.name, work.zone_project)
+        )
+        session.google.dns.change(work.zone, [], ours, work.zone_project)
+    _unmap(session, work.name)
+    session.say(f"{work.name} is no longer mapped")
+
+
+def _unmap(session: Session, name: str) -> None:
+    mappings = session.google.domains
+    mappings.delete(name)
+    what = f"the mapping of {name} to go"
+    wait_for(session.clock, lambda: mappings.mapping(name) is None or None, what=what, within=600)

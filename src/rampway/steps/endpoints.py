@@ -1,0 +1,106 @@
+"""The Endpoints service, its configs and its rollouts."""
+
+from collections.abc import Iterator
+
+from rampway.api import Backend, Config, ConfigFile, digest_of, render
+from rampway.clock import poll
+from rampway.errors import Failed, Problem
+from rampway.google import Google
+from rampway.plan.model import ApiWork
+from rampway.plan.traffic import our_tag, service_url
+from rampway.rollout.record import Part
+from rampway.steps.rollouts import roll_out
+from rampway.steps.services import look_at_all
+from rampway.steps.session import Session
+
+_RECENT_CONFIGS = 6
+_SUBMISSION_SHOWS_WITHIN = 120.0
+
+
+def api_of(session: Session) -> ApiWork:
+    if session.plan.api is None:
+        raise Failed(Problem("this release has no API"))
+    return session.plan.api
+
+
+def config_files(google: Google, name: str, config_id: str) -> tuple[ConfigFile, ...]:
+    config = google.endpoints.config(name, config_id) or {}
+    return tuple(ConfigFile(*file) for file in google.endpoints.source_files(config))
+
+
+def config_ids(session: Session) -> dict[Part, str]:
+    """The config of each gateway revision that the release makes, the one at rest last."""
+    api, submitted = api_of(session), session.release.configs
+    ids: dict[Part, str | None] = {
+        "baked": api.active_config if api.bake_first else None,
+        "tied": submitted.get("tied"),
+        "gateway": submitted.get("gateway", api.config_id),
+    }
+    return {part: config_id for part, config_id in ids.items() if config_id}
+
+
+def api_config(session: Session) -> None:
+    api, endpoints = api_of(session), session.google.endpoints
+    look_at_all(session)
+    if api.create_service and endpoints.service(api.name) is None:
+        endpoints.create(api.name)
+        session.say(f"Endpoints service {api.name} is created")
+    for part, config in _wanted(session):
+        if part not in session.release.configs:
+            _submit(session, part, config)
+
+
+def api_rollout(session: Session) -> None:
+    """Service Control may not know a config that was never rolled out, so each one is."""
+    api, google = api_of(session), session.google
+    for part, config_id in config_ids(session).items():
+        mark = f"rolled out {part}"
+        if part != "baked" and mark not in session.release.intents:
+            look_at_all(session)
+            roll_out(google, api.name, config_id)
+            session.intend(mark)
+    if google.apis.disabled([api.name]):
+        google.apis.enable(api.name)
+    session.say(f"{api.name} is rolled out and enabled")
+
+
+def _wanted(session: Session) -> Iterator[tuple[Part, Config]]:
+    api, plan, source = api_of(session), session.plan, session.release.bundle.api_source()
+    if source is None:
+        return
+    backend, aliases = plan.backend.name, frozenset(api.aliases)
+    if api.tied:
+        tag = our_tag(backend, "candidate", session.release.id)
+        tag_url = service_url(backend, plan.number, plan.region, tag)
+        yield (
+            "tied",
+            render(source, name=api.name, backend=Backend(api.backend_url, aliases, tag_url)),
+        )
+    if api.config_id is None:
+        yield "gateway", render(source, name=api.name, backend=Backend(api.backend_url, aliases))
+
+
+def _submit(session: Session, part: Part, config: Config) -> None:
+    """Endpoints gives the same file a new ID each time, so look for an earlier one first."""
+    google, name, intent = session.google, api_of(session).name, f"submit {part}"
+    others: set[str] = set()
+
+    def find() -> str | None:
+        for config_id in google.endpoints.config_ids(name, _RECENT_CONFIGS):
+            if config_id not in others:
+                if digest_of(config_files(google, name, config_id)) == config.digest:
+                    return config_id
+                others.add(config_id)
+        return None
+
+    begun = session.release.intents.get(intent)
+    patience = begun + _SUBMISSION_SHOWS_WITHIN - session.clock.now() if begun else 0
+    config_id = poll(session.clock, find, within=patience, every=10)
+    if config_id is None:
+        session.intend(intent)
+        files = [(file.path, file.contents, file.kind) for file in config.files]
+        config_id = google.endpoints.submit(name, files)
+    session.say(
+        f"Endpoints config {config_id}" + (", tied to the candidate" if part == "tied" else "")
+    )
+    session.save(lambda release: release.configs.update({part: config_id}))

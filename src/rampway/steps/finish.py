@@ -1,0 +1,113 @@
+"""What follows promotion: settings, access and cleaning up. Nothing here rolls a release back."""
+
+from rampway.clock import poll
+from rampway.errors import Failed, Problem
+from rampway.google.errors import Unavailable
+from rampway.plan.fields import Json, flatten
+from rampway.plan.model import EVERYONE, Lane
+from rampway.plan.sequence import drain_seconds
+from rampway.plan.traffic import Traffic, service_url
+from rampway.rollout.halts import Interfered
+from rampway.rollout.ownership import check_not_overruled, check_ours, unpinned
+from rampway.steps import cloudrun
+from rampway.steps.probes import GRANTS_SPREAD_WITHIN, is_turned_away
+from rampway.steps.retention import discard, prune
+from rampway.steps.services import own_stamp
+from rampway.steps.session import Session
+
+
+def settings(session: Session) -> None:
+    for lane in session.plan.lanes:
+        if lane.settings and not lane.is_first:
+            service = _read(session, lane)
+            now = flatten(service)
+            for edit in lane.settings:
+                if now.get(edit.path) not in (edit.before, edit.after):
+                    session.say(f"Replacing another writer's {'.'.join(edit.path)} on {lane.name}")
+            stamp, traffic = own_stamp(session, lane, service), Traffic.intended(service)
+            cloudrun.write(session.google, service, stamp, traffic, settings=lane.settings)
+            _settle(session, lane)
+            session.say(f"The settings of {lane.name} are applied")
+
+
+def access(session: Session) -> None:
+    for lane in session.plan.lanes:
+        if lane.grant:
+            _read(session, lane)
+            session.google.run.change_invokers(lane.name, add=lane.grant)
+            session.say(f"{lane.name} may be called by {', '.join(lane.grant)}")
+    for lane in session.plan.lanes:
+        if EVERYONE in lane.grant and lane.open_to_probes and not _await_public(session, lane):
+            session.say(f"{lane.name} still turns strangers away; the grant may need more time")
+
+
+def revoke(session: Session) -> None:
+    """After the domains, which may have led to the service that closes."""
+    for lane in session.plan.lanes:
+        if lane.revoke:
+            _read(session, lane)
+            session.google.run.change_invokers(lane.name, remove=lane.revoke)
+            session.say(f"{lane.name} may no longer be called by {', '.join(lane.revoke)}")
+
+
+def clean_up(session: Session) -> None:
+    if drain := drain_seconds(session.plan):
+        if "drain" not in session.release.intents:
+            session.say("Letting requests through the tied gateway finish")
+            session.intend("drain")
+        while session.clock.now() < (until := session.release.intents["drain"] + drain):
+            session.wait(until, "draining the tied gateway")
+    for lane in reversed(session.plan.lanes):
+        if lane.is_touched:
+            _close(session, lane)
+    if (tied := session.release.revisions.get("tied")) and session.plan.gateway:
+        discard(session.site, session.plan.gateway.name, tied)
+    for lane in session.plan.lanes:
+        if lane.keep_revisions and lane.template:
+            prune(session.site, lane.name, lane.keep_revisions)
+
+
+def _close(session: Session, lane: Lane) -> None:
+    """Remove our tags, follow the latest revision again, and stamp the release as promoted."""
+    service = _read(session, lane)
+    stamp, traffic = own_stamp(session, lane, service), Traffic.intended(service).without_our_tags()
+    if stamp.state != "promoted":
+        try:
+            check_ours(session.release, lane, service)
+            traffic = unpinned(traffic, lane.follows, service)
+        except Interfered as interference:
+            session.say(f"After promotion {interference}; that is kept")
+        stamp = stamp.model_copy(update={"state": "promoted", "ledger": lane.ledger})
+        cloudrun.write(session.google, service, stamp, traffic)
+    _settle(session, lane)
+
+
+def _read(session: Session, lane: Lane) -> Json:
+    service = session.google.run.service(lane.name)
+    session.refresh()
+    check_not_overruled(session.release, service)
+    return cloudrun.present(lane.name, service)
+
+
+def _settle(session: Session, lane: Lane) -> None:
+    def look() -> Json:
+        return _read(session, lane)
+
+    wanted = Traffic.intended(cloudrun.settled(session.google, lane.name, look))
+    if failure := cloudrun.await_traffic(session.google, lane.name, wanted, look):
+        raise Failed(Problem(f"{lane.name} does not serve {wanted}. {failure}"))
+
+
+def _await_public(session: Session, lane: Lane) -> bool:
+    plan = session.plan
+    path = plan.api.probe_path if plan.api and lane.role == "gateway" else "/"
+    url = service_url(lane.name, plan.number, plan.region) + path
+
+    def look() -> bool | None:
+        session.refresh()
+        try:
+            return not is_turned_away(session.google.prober.get(url, audience=None)) or None
+        except Unavailable:
+            return None
+
+    return bool(poll(session.clock, look, within=GRANTS_SPREAD_WITHIN, every=10))

@@ -1,0 +1,49 @@
+"""When another writer changes a service during a release: step back, keep their write, and wait."""
+
+from functools import partial
+
+from rampway.plan.model import Lane
+from rampway.plan.stamp import Stamp, stamp_of
+from rampway.plan.traffic import Traffic
+from rampway.rollout.ownership import check_not_overruled
+from rampway.rollout.record import Hold, Release
+from rampway.steps import cloudrun
+from rampway.steps.site import Site
+
+
+def hold_for(interference: str) -> Hold:
+    reason = (
+        f"During the release, {interference}. That change is kept, and the candidate is withdrawn "
+        "wherever the split was still Rampway's. `rampway resume` releases again on top of it; "
+        "`rampway rollback` overrides it."
+    )
+    return Hold(kind="interference", key="interference", reason=reason)
+
+
+def withdraw(site: Site, release: Release) -> None:
+    lane = release.plan.canary
+    service = site.google.run.service(lane.name) if lane else None
+    if lane is None or service is None:
+        return
+    check_not_overruled(release, service)
+    stamp, intent = stamp_of(service) or Stamp(), Traffic.intended(service)
+    split = _withdrawn(release, lane, intent, still_ours=stamp.traffic == intent)
+    wanted = Traffic(split=split, tags=intent.tags)
+    if wanted != intent:
+        cloudrun.write(site.google, service, stamp, wanted)
+        site.say(f"{lane.name}: traffic goes back to {wanted}")
+    look = partial(site.google.run.service, lane.name)
+    cloudrun.await_traffic(site.google, lane.name, wanted, look, tags=False)
+
+
+def _withdrawn(
+    release: Release, lane: Lane, intent: Traffic, *, still_ours: bool
+) -> dict[str, int]:
+    tied = release.revisions.get("tied")
+    if still_ours and (tied is None or tied in intent.split):
+        return lane.traffic.split
+    # The tied gateway calls a tag that may be gone, so it loses its share even in their split.
+    split = dict(intent.split)
+    if tied in split and lane.stable:
+        split[lane.stable] = split.get(lane.stable, 0) + split.pop(tied or "")
+    return split

@@ -1,0 +1,75 @@
+"""One service's record and history in the store."""
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from rampway.rollout.record import Record, Release, parse
+from rampway.store import Conflict, Store
+
+RECORD = "record.json"
+_RACES = 50
+
+
+class Journal:
+    def __init__(self, store: Store, prefix: str) -> None:
+        self.store = store
+        self.prefix = prefix
+        self._lock = threading.RLock()
+        self._known: tuple[str, Record] | None = None
+
+    def read(self) -> Record:
+        """The stored record. Change it only through `update`."""
+        return self._read()[1]
+
+    def update(self, change: Callable[[Record], object]) -> Record:
+        """Apply `change` to the newest record; it runs again if another process wrote first."""
+        with self._lock:
+            for _ in range(_RACES):
+                with suppress(Conflict):
+                    return self._swap(change)
+            return self._swap(change)
+
+    def archive(self, release: Release) -> None:
+        key = f"{self.prefix}/history/{release.id}.json"
+        with suppress(Conflict):
+            old = self.store.read(key)
+            self.store.write(key, _body(release), expected=old.version if old else None)
+
+    def history(self) -> Iterator[Release]:
+        """Newest first."""
+        current = self.read().release
+        if current:
+            yield current
+        for key in reversed(self.store.keys(f"{self.prefix}/history/")):
+            if not (current and key.endswith(f"/{current.id}.json")) and (
+                old := self.store.read(key)
+            ):
+                yield parse(Release, old.body, f"{self.store.location}/{key}")
+
+    def _read(self) -> tuple[str | None, Record]:
+        key = f"{self.prefix}/{RECORD}"
+        with self._lock:
+            stored = self.store.read(key)
+            if stored is None:
+                return None, Record()
+            if self._known is None or self._known[0] != stored.version:
+                record = parse(Record, stored.body, f"{self.store.location}/{key}")
+                self._known = stored.version, record
+            return self._known
+
+    def _swap(self, change: Callable[[Record], object]) -> Record:
+        version, old = self._read()
+        record = Record.model_validate_json(before := _body(old))
+        change(record)
+        if _body(record) == before:
+            return old
+        record.write_id = uuid.uuid4().hex
+        written = self.store.write(f"{self.prefix}/{RECORD}", _body(record), expected=version)
+        self._known = written, record
+        return record
+
+
+def _body(model: Record | Release) -> bytes:
+    return model.model_dump_json().encode()

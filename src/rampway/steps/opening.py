@@ -1,0 +1,83 @@
+"""Starting a release, or finding the unfinished one of the same request."""
+
+import random
+from datetime import UTC, datetime
+
+from rampway.errors import Problem, Refused
+from rampway.plan.model import Plan, Request
+from rampway.plan.stamp import Stamp
+from rampway.plan.stored import fingerprint
+from rampway.rollout.record import Record, Release
+from rampway.spec.bundle import Bundle
+from rampway.steps.planning import plan_release, under_way
+from rampway.steps.rollback import catch_up
+from rampway.steps.site import Site
+
+
+def prepare(site: Site, bundle: Bundle, request: Request) -> Release | Plan:
+    """The release to resume, or else the plan for a new one."""
+    record = catch_up(site)
+    if (release := record.active) and release.key == request_key(bundle, request):
+        _check_checksum(request, release.plan)
+        return release
+    if blockers := under_way(site, record, ()):
+        raise Refused(*blockers)
+    plan = plan_release(site, bundle, request, for_real=True)
+    _check_checksum(request, plan)
+    return plan
+
+
+def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release | None:
+    """Record the release. With nothing to change there is none."""
+    if not plan.changes:
+        _adopt(site, plan)
+        return None
+    now = site.clock.now()
+    release = Release(
+        id=f"{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{random.getrandbits(20):05x}",
+        key=request_key(bundle, request),
+        bundle=bundle.model_copy(update={"lines": {}}),
+        request=request,
+        plan=plan,
+        started=now,
+    )
+    if last := site.journal.read().release:
+        site.journal.archive(last)
+
+    def open_it(record: Record) -> None:
+        if record.active and record.active.key == release.key:
+            return  # The same request won a race, and this run joins it.
+        if blockers := under_way(site, record, ()):
+            raise Refused(*blockers)
+        if (record.release and record.release.id) != (last and last.id):
+            raise Refused(Problem("another release ran in the meantime", "Run this one again."))
+        record.release, record.driver = release, None
+
+    opened = site.journal.update(open_it).release or release
+    if opened.id == release.id:
+        site.announce("started", f"Release {release.id} of {plan.image} has started.", release)
+    return opened
+
+
+def request_key(bundle: Bundle, request: Request) -> str:
+    spec = bundle.spec.model_dump(mode="json", exclude_defaults=True, exclude={"state"})
+    overrides = request.overrides.model_dump(mode="json", exclude_defaults=True)
+    return fingerprint([spec, bundle.api_text, bundle.descriptor, overrides, request.keep_image])
+
+
+def _check_checksum(request: Request, plan: Plan) -> None:
+    if request.checksum is not None and request.checksum != plan.checksum:
+        cause = f"the plan's checksum is now {plan.checksum}, not {request.checksum}"
+        raise Refused(Problem(cause, "Something has changed since; read the plan again."))
+
+
+def _adopt(site: Site, plan: Plan) -> None:
+    """What the spec names is its own from now on, even though nothing had to be written."""
+
+    def keep(record: Record) -> None:
+        for lane in plan.lanes:
+            if set(lane.ledger.owns) != set(lane.ledger_before.owns) and lane.seen:
+                stamp = Stamp.model_validate_json(lane.seen.stamp) if lane.seen.stamp else None
+                record.keep_ledger(lane.name, lane.ledger, stamp)
+
+    site.journal.update(keep)

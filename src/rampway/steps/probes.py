@@ -1,0 +1,199 @@
+"""HTTP probes of a revision through its own URL."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from rampway.clock import poll
+from rampway.gates import Outcome, Verdict
+from rampway.google.errors import NoToken, Unavailable
+from rampway.plan.gateway import UNDEFINED_PATH
+from rampway.plan.model import Lane
+from rampway.plan.sequence import can_probe
+from rampway.plan.traffic import our_tag, service_url
+from rampway.rollout.halts import AskPerson, Rejected
+from rampway.rollout.record import Hold, Part
+from rampway.spec.rollout import Probe
+from rampway.steps.session import Session
+
+if TYPE_CHECKING:
+    from rampway.google.prober import Reply
+
+TRIES = 6
+"""A probe fails only if this many requests in a row do: a few errors are the gates' business."""
+GRANTS_SPREAD_WITHIN = 600.0
+_ROUTES_SPREAD_WITHIN = 60.0
+# Google's front end turns a request away, before any container sees it, with a page like this.
+_FRONT_END_PAGE = b"<h1>Error: "
+_APPROVAL = "probes"
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Literal["pass", "fail", "blocked", "no token"]
+    said: str
+
+
+@dataclass
+class Aim:
+    """One revision's URL."""
+
+    session: Session
+    lane: Lane
+    role: str
+    revision: str
+
+    @property
+    def url(self) -> str:
+        plan, name = self.session.plan, self.lane.name
+        tag = None if self.lane.is_first else our_tag(name, self.role, self.session.release.id)
+        return service_url(name, plan.number, plan.region, tag)
+
+    def get(self, path: str) -> "Reply":
+        session, plan = self.session, self.session.plan
+        prober, account = session.google.prober, session.release.rollout.probe_account
+        audience = service_url(self.lane.name, plan.number, plan.region)
+        try:
+            reply = prober.get(self.url + path, audience=audience, account=account)
+        except NoToken:
+            reply = prober.get(self.url + path, audience=None)
+            if is_turned_away(reply):
+                raise
+        if not is_turned_away(reply) and plan.canary and plan.canary.name == self.lane.name:
+            session.sent.append((session.clock.now(), self.revision, reply.status))
+        return reply
+
+    def ask(self, probe: Probe) -> Answer:
+        try:
+            reply = self.get(probe.path)
+        except NoToken as error:
+            return Answer("no token", f"{error} Set it as rollout.probe_account.")
+        except Unavailable as error:
+            return Answer("blocked", str(error))
+        said = f"GET {probe.path} on {self.revision} answered {reply.status}"
+        if is_turned_away(reply) and reply.status != probe.status:
+            return Answer("blocked", f"{said}, from Google's front end.")
+        if reply.status != probe.status if probe.status else reply.status >= 500:
+            return Answer("fail", said + (f", not {probe.status}" if probe.status else ""))
+        if probe.body and probe.body.encode() not in reply.body:
+            return Answer("fail", f"{said} without {probe.body!r} in its body")
+        return Answer("pass", said)
+
+    def best_of(self, probe: Probe, pause: float = 0) -> Answer:
+        answer = self.ask(probe)
+        for _ in range(TRIES - 1):
+            if answer.result != "fail":
+                break
+            self.session.clock.sleep(pause)
+            answer = self.ask(probe)
+        return answer
+
+
+def is_turned_away(reply: "Reply") -> bool:
+    return reply.status in (401, 403, 404) and _FRONT_END_PAGE in reply.body
+
+
+def aim_at(session: Session, lane: Lane, part: Part) -> Aim:
+    role = "tied" if part == "tied" else "candidate"
+    return Aim(session, lane, role, session.release.revisions[part])
+
+
+def probes(session: Session) -> None:
+    plan = session.plan
+    for lane in plan.lanes:
+        # A first gateway would call the old backend, so it waits for the promotion.
+        if lane is plan.backend or plan.canary is not plan.backend:
+            _probe_lane(session, lane)
+
+
+def gateway_probes(session: Session) -> None:
+    if session.plan.gateway:
+        _probe_lane(session, session.plan.gateway)
+
+
+def require_healthy(session: Session, lane: Lane, part: Part) -> None:
+    if not can_probe(lane) or session.release.is_approved(_APPROVAL):
+        return
+    aim = aim_at(session, lane, part)
+    for probe in _probes_for(session, lane, part):
+        answer = _once_reachable(aim, probe)
+        if answer.result == "fail" and not probe.report_only and not _is_no_worse(aim, probe):
+            raise Rejected(f"{answer.said}, {TRIES} times in a row.")
+        if (
+            answer.result in ("blocked", "no token")
+            and lane.open_to_probes
+            and not probe.report_only
+        ):
+            reason = (
+                f"{aim.revision} cannot be probed. {answer.said} The caller needs "
+                f"roles/run.invoker on {lane.name}, and a gateway needs it on its backend."
+            )
+            raise AskPerson(Hold(kind="evidence", key=_APPROVAL, reason=reason))
+        session.say(
+            f"Probe {'passed' if answer.result == 'pass' else 'not counted'}: {answer.said}"
+        )
+
+
+def watch_probes(session: Session) -> list[Verdict]:
+    """During the canary a probe fails only where the stable revision passes it every time."""
+    plan, verdicts = session.plan, []
+    for lane in plan.lanes:
+        part: Part = "backend" if lane is plan.backend else "tied" if plan.is_tied else "gateway"
+        if not (lane.has_canary and lane.stable and lane.open_to_probes and can_probe(lane)):
+            continue
+        stable = Aim(session, lane, "stable", lane.stable)
+        for probe in _probes_for(session, lane, part):
+            answer = aim_at(session, lane, part).best_of(probe)
+            if answer.result == "fail":
+                alone = all(stable.ask(probe).result == "pass" for _ in range(TRIES))
+                sentence = f"{answer.said}, {TRIES} times in a row, and {lane.stable} "
+                sentence += f"passed {TRIES} of {TRIES}." if alone else "fails it too."
+                outcome = Outcome.FAIL if alone else Outcome.NOT_ENOUGH_EVIDENCE
+                report_only = probe.report_only or not (alone or _is_the_teams(session, probe))
+                verdicts.append(Verdict("probe", outcome, report_only, sentence, suspect=not alone))
+    return verdicts
+
+
+def _probe_lane(session: Session, lane: Lane) -> None:
+    for part in session.release.parts_on(lane):
+        if part != "baked":
+            require_healthy(session, lane, part)
+
+
+def _probes_for(session: Session, lane: Lane, part: Part) -> list[Probe]:
+    named, api = session.release.rollout.probes, session.plan.api
+    if named == ():
+        return []
+    if part == "baked" or (part == "gateway" and session.plan.is_tied):
+        # Its routes lead to a backend of another version, so only ESPv2 itself is asked.
+        return [Probe(path=UNDEFINED_PATH)]
+    if own := [probe for probe in named or () if probe.on == lane.role]:
+        return own
+    if api and lane.role == "gateway":
+        return [Probe(path=api.probe_path)]
+    # A gRPC server may drop a plain GET, which Cloud Run reports as a 5xx.
+    return [] if api and api.grpc else [Probe()]
+
+
+def _once_reachable(aim: Aim, probe: Probe) -> Answer:
+    answers: list[Answer] = []
+
+    def look() -> bool | None:
+        aim.session.refresh()
+        answers.append(aim.best_of(probe, pause=2))
+        return answers[-1].result != "blocked" or None
+
+    within = GRANTS_SPREAD_WITHIN if aim.lane.open_to_probes else _ROUTES_SPREAD_WITHIN
+    poll(aim.session.clock, look, within=within, every=10)
+    return answers[-1]
+
+
+def _is_no_worse(aim: Aim, probe: Probe) -> bool:
+    """The default probe knows nothing of the service, so what stable fails too proves nothing."""
+    if aim.lane.stable is None or _is_the_teams(aim.session, probe):
+        return False
+    stable = Aim(aim.session, aim.lane, "stable", aim.lane.stable)
+    return any(stable.ask(probe).result == "fail" for _ in range(TRIES))
+
+
+def _is_the_teams(session: Session, probe: Probe) -> bool:
+    return probe in (session.release.rollout.probes or ())

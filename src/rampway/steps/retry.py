@@ -1,0 +1,24 @@
+"""A write that meets a passing fault is not re-sent: its whole step runs again, and looks first.
+
+Reads are retried where they are made, so each fault is retried in exactly one place.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from rampway.clock import Clock
+from rampway.errors import Transient
+from rampway.google.calls import backoff
+
+T = TypeVar("T")
+
+ATTEMPTS = 15
+
+
+def retrying(clock: Clock, work: Callable[[], T]) -> T:
+    for attempt in range(1, ATTEMPTS):
+        try:
+            return work()
+        except Transient:
+            clock.sleep(backoff(attempt))
+    return work()

@@ -1,0 +1,37 @@
+"""Secret versions: their state, never their values."""
+
+from rampway.errors import Failed, Problem
+from rampway.google import Google
+from rampway.google.errors import Denied
+from rampway.plan.fields import Json, flatten
+from rampway.plan.meaning import secrets_in
+from rampway.steps.session import Session
+
+
+def secrets(session: Session) -> None:
+    """The plan pinned them; one may have been disabled since."""
+    problems = [
+        problem
+        for lane in session.plan.lanes
+        for problem in unreadable_secrets(session.google, lane.template or {})
+    ]
+    if problems:
+        raise Failed(*problems)
+    session.say("Secrets are enabled and pinned")
+
+
+def unreadable_secrets(google: Google, template: Json) -> list[Problem]:
+    """The versions that would stop an instance from starting."""
+    values = flatten({"template": template}).values()
+    problems = []
+    for secret in dict.fromkeys(one for value in values for one in secrets_in(value)):
+        try:
+            found = google.secrets.version(
+                secret.project or google.project, secret.name, secret.version
+            )
+        except Denied:
+            continue  # Another team's secret, which Rampway may not even look at.
+        if found is None or found.state != "ENABLED":
+            state = found.state.lower() if found else "gone"
+            problems.append(Problem(f"the secret {secret} is {state}", "Enable or replace it."))
+    return problems

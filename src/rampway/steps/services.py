@@ -1,0 +1,147 @@
+"""A release's own writes to its services: the claim, new revisions, and traffic."""
+
+from collections.abc import Callable, Sequence
+
+from rampway.errors import Transient
+from rampway.google.errors import GoogleError
+from rampway.plan.fields import Json
+from rampway.plan.live import LiveService
+from rampway.plan.model import Lane
+from rampway.plan.service import seen
+from rampway.plan.stamp import Edit, Stamp, stamp_of
+from rampway.plan.traffic import LATEST, Traffic, has_room_for_tags, our_tag
+from rampway.rollout.halts import Rejected
+from rampway.rollout.ownership import check_ours
+from rampway.rollout.record import Part, Release
+from rampway.rollout.ways import target_of
+from rampway.steps import cloudrun
+from rampway.steps.session import Session
+
+_ALL_TO_LATEST = Traffic(split={LATEST: 100})
+
+
+def read_own(session: Session, lane: Lane, sent: Json | None = None) -> Json | None:
+    """The service, provided that it and the release are still ours."""
+    service = session.google.run.service(lane.name)
+    # After the read: a driver that is replaced from here on holds a stale etag.
+    session.refresh()
+    check_ours(session.release, lane, service, sent)
+    return service
+
+
+def look_at_all(session: Session) -> None:
+    for lane in session.plan.lanes:
+        read_own(session, lane)
+
+
+def own_stamp(session: Session, lane: Lane, service: Json | None) -> Stamp:
+    release, stamp = session.release, stamp_of(service)
+    if stamp and stamp.release == release.id:
+        return stamp.model_copy(update={"back": target_of(release.plan, lane)})
+    return Stamp(
+        release=release.id,
+        started=release.started,
+        store=session.site.journal.store.location,
+        state="running",
+        follows=lane.follows,
+        back=target_of(release.plan, lane),
+        ledger=lane.ledger_before,
+    )
+
+
+def claim(session: Session) -> None:
+    """Stamp each service that will change, and pin its traffic to what serves."""
+    look_at_all(session)
+    for lane in session.plan.lanes:
+        if lane.is_touched and (service := read_own(session, lane)):
+            pinned = Traffic.intended(service) if lane.is_first else lane.traffic
+            cloudrun.write(session.google, service, own_stamp(session, lane, service), pinned)
+            _note_claimed(session, lane)
+
+
+def make_revision(session: Session, lane: Lane, part: Part, template: Json) -> str:
+    """A revision of `template` that has started. It gets no traffic unless it is the first."""
+    if part not in session.release.revisions:
+        service = read_own(session, lane, template)
+        stamp = own_stamp(session, lane, service)
+        if part not in stamp.made:
+            session.intend(f"revision {lane.name} {part}")
+            stamp.made = [*stamp.made, part]
+            _ask_for_revision(session, lane, service, stamp, template)
+        made = cloudrun.settled(
+            session.google, lane.name, lambda: read_own(session, lane, template)
+        )
+        _note_revision(session, part, LiveService(lane.name, made))
+    name = session.release.revisions[part]
+    if session.release.seen[lane.name].latest == name:
+        service = cloudrun.settled(session.google, lane.name, lambda: read_own(session, lane))
+        if failure := cloudrun.start_failure(session.google, service):
+            raise Rejected(f"{name} did not start. {failure}")
+    return name
+
+
+def move(session: Session, lane: Lane, change: Callable[[Traffic], Traffic]) -> None:
+    """Change the split or the tags, and return once Cloud Run reports that they serve."""
+    for other in session.plan.lanes:
+        if other.name != lane.name:
+            read_own(session, other)
+    service = cloudrun.present(lane.name, read_own(session, lane))
+    wanted = change(Traffic.intended(service))
+    cloudrun.write(session.google, service, own_stamp(session, lane, service), wanted)
+    failure = cloudrun.await_traffic(
+        session.google, lane.name, wanted, lambda: read_own(session, lane)
+    )
+    if failure:
+        raise Rejected(f"{lane.name} could not serve {wanted}. {failure}")
+
+
+def tag(session: Session, lane: Lane, revisions: dict[str, str]) -> None:
+    """Give revisions, by their role, URLs of their own. A tag names its revision, never LATEST."""
+    if lane.stable and has_room_for_tags(lane.name):
+        roles = revisions | {"stable": lane.stable}
+        tags = {our_tag(lane.name, role, session.release.id): name for role, name in roles.items()}
+        move(session, lane, lambda traffic: traffic.with_tags(tags))
+
+
+def backend_revision(session: Session) -> None:
+    lane = session.plan.backend
+    name = make_revision(session, lane, "backend", lane.template or {})
+    tag(session, lane, {"candidate": name})
+    session.say(f"{name} is ready" + ("" if lane.is_first else ", with no traffic"))
+
+
+def _ask_for_revision(
+    session: Session, lane: Lane, service: Json | None, stamp: Stamp, template: Json
+) -> None:
+    google = session.google
+    # Other settings wait for promotion, but a template can need its launch stage.
+    settings: Sequence[Edit] = [
+        edit for edit in lane.settings if lane.is_first or edit.path == ("launchStage",)
+    ]
+    if service is not None:
+        traffic = _ALL_TO_LATEST if lane.is_first else Traffic.intended(service)
+        cloudrun.write(google, service, stamp, traffic, template=template, settings=settings)
+        return
+    body = cloudrun.body_of({}, stamp, _ALL_TO_LATEST, template, settings)
+    try:
+        google.run.create(lane.name, {key: one for key, one in body.items() if one is not None})
+    except GoogleError as error:
+        if error.http_status == 409:
+            raise Transient(*error.problems) from None
+        raise
+
+
+def _note_claimed(session: Session, lane: Lane) -> None:
+    session.set(claimed=sorted({*session.release.claimed, lane.name}))
+
+
+def _note_revision(session: Session, part: Part, live: LiveService) -> None:
+    now = seen(live)
+
+    def note(release: Release) -> None:
+        release.revisions[part] = live.latest
+        release.claimed = sorted({*release.claimed, live.name})
+        if now:
+            release.seen[live.name] = now
+
+    session.save(note)

@@ -1,0 +1,83 @@
+"""One process's turn at driving a release."""
+
+import threading
+from collections.abc import Callable
+
+from rampway.plan.model import Plan
+from rampway.rollout.decide import LOOK_EVERY
+from rampway.rollout.halts import Later, Overruled, Replaced
+from rampway.rollout.record import Record, Release
+from rampway.steps.site import Site
+
+_MOST_EVENTS = 200
+
+
+class Session:
+    def __init__(self, site: Site, release: Release, driver: str, *, detach: bool) -> None:
+        self.site = site
+        self.google = site.google
+        self.clock = site.clock
+        self.release = release
+        self.detach = detach
+        """Whether a long wait ends the run instead of sleeping."""
+        self.sent: list[tuple[float, str, int]] = []
+        """Probes that are not in the record yet."""
+        self._driver = driver
+        self._unsaved: list[tuple[float, str]] = []
+        self._lock = threading.RLock()
+
+    @property
+    def plan(self) -> Plan:
+        return self.release.plan
+
+    def refresh(self) -> None:
+        """Take in what people have asked for, and stop if the release is no longer ours."""
+        with self._lock:
+            self.release = self.own(self.site.journal.read())
+
+    def save(self, change: Callable[[Release], object]) -> None:
+        def apply(record: Record) -> None:
+            release = self.own(record)
+            release.canary.probes += self.sent
+            change(release)
+            release.events = (release.events + self._unsaved)[-_MOST_EVENTS:]
+
+        with self._lock:
+            self.release = self.own(self.site.journal.update(apply))
+            self._unsaved.clear()
+            self.sent.clear()
+
+    def set(self, **fields: object) -> None:
+        def change(release: Release) -> None:
+            for name, value in fields.items():
+                setattr(release, name, value)
+
+        self.save(change)
+
+    def intend(self, what: str) -> None:
+        """Note a write before making it, so that whoever resumes knows to look for it."""
+        now = self.clock.now()
+        self.save(lambda release: release.intents.update({what: now}))
+
+    def say(self, text: str) -> None:
+        """Tell whoever is watching, and keep it in the release's history."""
+        self.site.say(text)
+        with self._lock:
+            self._unsaved.append((self.clock.now(), text))
+
+    def wait(self, until: float, why: str) -> None:
+        """Let time pass until the next look is due."""
+        if self.detach:
+            raise Later(until, why)
+        self.clock.sleep(min(max(until - self.clock.now(), 1), LOOK_EVERY))
+        self.refresh()
+
+    def own(self, record: Record) -> Release:
+        release = record.release
+        if release is None or release.id != self.release.id:
+            raise Replaced
+        if record.undoing or release.outcome in ("rolled_back", "failed"):
+            raise Overruled
+        if record.driver != self._driver:
+            raise Replaced
+        return release

@@ -1,0 +1,50 @@
+"""One service's place in the world: its Google project, its store, and who is listening."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from rampway.clock import Clock
+from rampway.google import Google, connect
+from rampway.rollout.record import Release
+from rampway.spec.model import Spec
+from rampway.steps.journal import Journal
+from rampway.store import open_store
+
+if TYPE_CHECKING:
+    from google.auth.credentials import Credentials
+
+PROGRESS = logging.getLogger("rampway.progress")
+
+News = Literal["started", "waiting", "promoted", "rolled_back", "failed", "stuck"]
+Listener = Callable[[News, str, Release | None], None]
+
+
+@dataclass
+class Site:
+    spec: Spec
+    google: Google
+    journal: Journal
+    listeners: list[Listener] = field(default_factory=list)
+    threads: int = 8
+    """How many reads a plan makes at once."""
+
+    @property
+    def clock(self) -> Clock:
+        return self.google.clock
+
+    def say(self, text: str) -> None:
+        PROGRESS.info(text, extra={"service": self.spec.service.name})
+
+    def announce(self, news: News, text: str, release: Release | None) -> None:
+        for listener in self.listeners:
+            listener(news, text, release)
+
+
+def open_site(
+    spec: Spec, *, credentials: "Credentials | None" = None, sandbox: str | None = None
+) -> Site:
+    google = connect(spec.project, spec.region, credentials=credentials, sandbox=sandbox)
+    prefix = f"{spec.project.replace(':', '.')}/{spec.region}/{spec.service.name}"
+    return Site(spec, google, Journal(open_store(spec.state, lambda: google), prefix))

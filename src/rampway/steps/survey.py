@@ -1,0 +1,207 @@
+"""Reading what is live for a plan. A failed read is noted, so that all problems show at once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from rampway.api import Backend, render
+from rampway.errors import Problem, Refused
+from rampway.google.errors import Denied, GoogleError, Unavailable
+from rampway.plan.domains import dropped_domains, state_of
+from rampway.plan.espv2 import BASE_IMAGE, DEFAULT_VERSION, baked_in, default_account
+from rampway.plan.fields import in_container
+from rampway.plan.live import LiveService
+from rampway.plan.model import Baked, Request
+from rampway.plan.pins import PinnedImage, Pins, digest_in
+from rampway.plan.survey import LiveApi, LiveDomain, Survey
+from rampway.plan.traffic import service_url
+from rampway.plan.wanted import SERVICE_PATHS, images_named, secrets_named
+from rampway.rollout.record import Record
+from rampway.spec.bundle import Bundle
+from rampway.spec.checks import IMAGE, SERVICE_NAME
+from rampway.spec.model import Domain, Gateway
+from rampway.spec.service import RunService
+from rampway.spec.values import SecretRef
+from rampway.steps import cloudrun
+from rampway.steps.endpoints import config_files
+from rampway.steps.rollouts import active_config
+from rampway.steps.site import Site
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Surveyor:
+    def __init__(self, site: Site, bundle: Bundle, request: Request) -> None:
+        self.problems: list[Problem] = []
+        self._site, self._google = site, site.google
+        self._bundle, self._spec, self._request = bundle, bundle.spec, request
+
+    def survey(self, record: Record) -> Survey | None:
+        """None if too little could be read to plan with."""
+        spec = self._spec
+        names = [spec.service.name, *filter(None, [spec.gateway_name])]
+        services = self._each(self._service, names)
+        number = self._try(self._google.projects.number)
+        backend, gateway = services[0], services[1] if spec.gateway else None
+        pins = self._pins(number or "", backend, gateway)
+        if backend is None or number is None:
+            return None
+        api = None
+        if spec.gateway and gateway:
+            api = self._try(partial(self._api, spec.gateway, backend, gateway, number))
+        owns = record.ledger_of(backend.name, backend.stamp).owns
+        wanted = [*spec.domains, *dropped_domains(owns, spec.domains)]
+        domains = {one.name: one for one in self._each(self._domain, wanted) if one}
+        to_map = any(
+            one.mapping is None
+            or state_of(one.name, one.mapping, spec.front_name).state == "failed"
+            for one in domains.values()
+        )
+        verified = self._try(lambda: tuple(self._google.domains.verified())) if to_map else None
+        return Survey(pins, backend, gateway, api, domains, verified)
+
+    def _try(self, read: Callable[[], T], field: str = "") -> T | None:
+        try:
+            return read()
+        except Unavailable:
+            raise
+        except (GoogleError, Refused) as error:
+            self.problems += [
+                self._bundle.problem(field, one.cause, one.cure) if field else one
+                for one in error.problems
+            ]
+            return None
+
+    def _each(self, read: Callable[[U], T], items: Iterable[U]) -> list[T | None]:
+        with ThreadPoolExecutor(self._site.threads) as pool:
+            return list(pool.map(lambda item: self._try(partial(read, item)), items))
+
+    def _service(self, name: str) -> LiveService:
+        run = self._google.run
+        service = run.service(name) if SERVICE_NAME.fullmatch(name) else None
+        if service is None:
+            return LiveService(name)
+        if not cloudrun.is_settled(service):
+            self._site.say(f"Waiting for Cloud Run to finish updating {name}")
+            service = cloudrun.settled(self._google, name, partial(run.service, name))
+        live = cloudrun.read_live(self._google, name, service)
+        return replace(live, invokers=frozenset(run.invokers(name)))
+
+    def _pins(self, number: str, backend: LiveService | None, gateway: LiveService | None) -> Pins:
+        named = list(self._named(backend))
+        images = {i: f"{at}{f}" for at, part in named for f, i in images_named(part)}
+        secrets = {s: f"{at}{f}" for at, part in named for f, s in secrets_named(part)}
+        # Whether a tag that another tool deployed has moved since.
+        for live in filter(None, (backend, gateway)):
+            for path, image in live.serving.items():
+                if in_container(path) == ("image",) and not digest_in(image):
+                    images.setdefault(image, "")
+        found_images = self._each(lambda pair: self._image(*pair), images.items())
+        found_secrets = self._each(lambda pair: self._secret(*pair), secrets.items())
+        return Pins(
+            self._spec.project,
+            number,
+            {written: pin for written, pin in zip(images, found_images, strict=True) if pin},
+            {written: pin for written, pin in zip(secrets, found_secrets, strict=True) if pin},
+        )
+
+    def _named(self, backend: LiveService | None) -> Iterator[tuple[str, RunService]]:
+        service, request = self._spec.service, self._request
+        left_alone = "image" in service.unmanaged or request.keep_image
+        if request.overrides.image or (left_alone and backend and backend.stable):
+            service = service.model_copy(update={"image": None})
+        yield "service.", service
+        yield "--", request.overrides
+        if self._spec.gateway:
+            yield "gateway.", self._spec.gateway
+
+    def _image(self, written: str, field: str) -> PinnedImage | None:
+        """No field means that the spec does not name it, so it need not exist."""
+        if not IMAGE.fullmatch(written):
+            return None
+        try:
+            image = self._google.images.resolve(written)
+        except (Denied, Refused) as error:
+            if field:
+                raise Refused(
+                    *(self._at(field, one.cause, one.cure) for one in error.problems)
+                ) from None
+            return None
+        if image is None and field:
+            cure = "Check its name and tag, and that it was pushed."
+            raise Refused(self._at(field, f"the image {written} was not found", cure))
+        return PinnedImage(image.reference, image.digests) if image else None
+
+    def _secret(self, written: SecretRef, field: str) -> SecretRef:
+        project = written.project or self._spec.project
+        found = self._google.secrets.version(project, written.name, written.version)
+        if found is None:
+            cure = f"Create it in {project} with `gcloud secrets create`, and add a version."
+            raise Refused(self._at(field, f"the secret {written} was not found", cure))
+        if found.state != "ENABLED":
+            cause = f"version {found.number} of the secret {written.name} is {found.state.lower()}"
+            raise Refused(self._at(field, cause, "Enable it, add a new one, or name another."))
+        return SecretRef(found.project_number, written.name, found.number)
+
+    def _at(self, field: str, cause: str, cure: str) -> Problem:
+        if field.startswith("--"):
+            return Problem(cause, cure, field=field)
+        return self._bundle.problem(field, cause, cure)
+
+    def _api(
+        self, spec: Gateway, backend: LiveService, gateway: LiveService, number: str
+    ) -> LiveApi | None:
+        google, name, source = self._google, self._spec.endpoints_name, self._bundle.api_source()
+        if source is None:
+            return None
+        urls = [*(backend.service or {}).get("urls", []), (backend.service or {}).get("uri")]
+        target = Backend(
+            service_url(backend.name, number, google.region), frozenset(filter(None, urls))
+        )
+        config, baked = render(source, name=name, backend=target), baked_in(gateway)
+        exists = google.endpoints.service(name) is not None
+        active = active_config(google, name) if exists else None
+        files = None
+        if baked and baked.digest != config.digest:
+            served = baked.config_id or (active if baked.name == name else None)
+            files = config_files(google, baked.name, served) if served else None
+        declared = config.declared_name
+        in_use = gateway.serving.get(SERVICE_PATHS["service_account"])
+        account = spec.service_account or in_use or default_account(gateway.name, google.project)
+        return LiveApi(
+            backend=target,
+            config=config,
+            espv2=self._espv2(spec, baked),
+            account=account,
+            baked=baked,
+            exists=exists,
+            enabled=exists and not google.apis.disabled([name]),
+            active_config=active,
+            files=files,
+            controllers=frozenset(google.endpoints.controllers(name) if exists else ()),
+            account_exists=bool(spec.service_account or in_use) or google.accounts.exists(account),
+            declared_is_live=declared not in (None, name) and self._is_ours(declared or ""),
+        )
+
+    def _is_ours(self, endpoints_name: str) -> bool:
+        service = self._google.endpoints.service(endpoints_name) or {}
+        return service.get("producerProjectId") == self._spec.project
+
+    def _espv2(self, spec: Gateway, baked: Baked | None) -> str:
+        serving = baked and baked.espv2
+        if spec.espv2_version is None or spec.espv2_version == serving:
+            return serving or DEFAULT_VERSION
+        image = f"{BASE_IMAGE}:{spec.espv2_version}"
+        exact = self._try(
+            lambda: self._google.images.longest_version(image), "gateway.espv2_version"
+        )
+        return exact or spec.espv2_version
+
+    def _domain(self, domain: Domain) -> LiveDomain:
+        mapping, dns = self._google.domains.mapping(domain.name), self._google.dns
+        zone = dns.zone(domain.dns_zone, domain.dns_project) if domain.dns_zone else None
+        records = dns.records(zone["name"], domain.name, domain.dns_project) if zone else []
+        return LiveDomain(domain.name, mapping, zone, tuple(records))
