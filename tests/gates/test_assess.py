@@ -84,6 +84,12 @@ def test_cold_starts_at_every_move_are_no_verdict(service):
     assert ready(api.minutes, last=True)
 
 
+def test_a_slow_spell_of_four_minutes_is_no_verdict(service):
+    api = service()
+    api.run(10, 50)
+    assert not failed(api.run(4, 50, {"slowdown": 5}))
+
+
 def test_one_odd_minute_is_no_verdict(service):
     api = service()
     api.run(10, 50)

@@ -33,21 +33,21 @@ _SHIFTS = (0.45, 1.0, 1.7, 2.6, 4.0, 6.0)
 _WANDERS = (0.2, 0.5, 1.1, 2.2)
 _ODD_MINUTES = 0.03
 
-# Without a concurrent stable revision a dependency's outage looks like harm, so evidence is only
-# let grow fast enough to convict after this many minutes.
-_PATIENCE = 7.5
+# Without a concurrent stable revision, a dependency's outage looks like harm until it is over.
+_PATIENCE_ALONE = 7.5
 
 Evidence = tuple[tuple[float, ...], tuple[float, ...]]
 """A minute's likelihood if healthy, for each wander, and if harmed, for each wander and shift."""
 
 
 def first_shift(
-    pairs: Sequence[Pair], evidence: Iterable[Evidence | None], alpha: float
+    pairs: Sequence[Pair], evidence: Iterable[Evidence | None], alpha: float, patience: float = 1
 ) -> slice | None:
     """The pairs that first prove a lasting shift, if any do.
 
     The likelihood of harm, averaged over its size, its onset and the wander, is divided by the
     likelihood of health under the wander that fits best. That is valid for each of the wanders.
+    Evidence may grow only fast enough to convict after `patience` minutes.
     """
     fit = [1.0] * len(_WANDERS)
     wealth = [0.0] * (len(_SHIFTS) * len(_WANDERS))
@@ -65,7 +65,7 @@ def first_shift(
         wealth = [
             (held + fresh) * chance / best for held, chance in zip(wealth, harmed, strict=True)
         ]
-        most = math.inf if pair.concurrent else max(proof, 1) / alpha ** (1 / _PATIENCE)
+        most = max(proof, 1) / alpha ** (1 / (patience if pair.concurrent else _PATIENCE_ALONE))
         stake, before, proof = 0.0, proof + stake, sum(wealth) / len(wealth)
         if proof > most:
             wealth, proof = [held * most / proof for held in wealth], most

@@ -17,6 +17,7 @@ from rampway.gates.verdict import Outcome, Verdict, duration
 _SLOW = 4  # times the typical latency
 _SLOW_DID = f"took over {_SLOW} times the typical latency for"
 _NEGLIGIBLE_SLOW = 0.01
+_PATIENCE = 4.5  # minutes: slowness comes in spells
 _EFFECT_SCALE = 2  # a doubled latency is as plain a change as a fourfold error rate
 
 
@@ -45,7 +46,7 @@ def judge_latency(pairs: Sequence[Pair], gate: LatencyGate) -> Verdict:
     logs, variance, facts = typical
     slow = [reading.slow for reading in readings]
     evidence = (reading.evidence for reading in readings)
-    if proof := harm.first_shift(pairs, evidence, harm.BUDGET["typical latency"]):
+    if proof := harm.first_shift(pairs, evidence, harm.BUDGET["typical latency"], _PATIENCE):
         *_, facts = _typical(pairs[proof], readings[proof]) or typical
         return verdict(Outcome.FAIL, f"{facts}: it is slower.")
     if proof := first_rise(pairs, slow, _NEGLIGIBLE_SLOW, harm.BUDGET["slow requests"]):
