@@ -1,0 +1,3 @@
+from rampway.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""The table of commands, and the one place where errors become messages and exit codes."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from rampway.errors import Problem, RampwayError, Refused
+
+# A command's module is imported only when it runs, so that the others cost nothing.
+COMMANDS = {
+    "demo": ("demo:demo", "See three releases on the sandbox, with nothing to set up."),
+    "init": ("specs:init", "Write a starter spec."),
+    "validate": ("specs:validate", "Check a spec and its files, offline."),
+    "plan": ("releasing:plan", "Show what a release would change. Writes nothing."),
+    "release": ("releasing:release", "Release the spec, or resume its unfinished release."),
+    "status": ("watching:status", "Show the release, what serves, and why."),
+    "history": ("watching:history", "List past releases."),
+    "report": ("watching:report", "Write a release's report as one HTML file."),
+    "approve": ("releasing:approve", "Let a waiting release go on."),
+    "pause": ("releasing:pause", "Hold a release at its stage."),
+    "resume": ("releasing:resume", "Go on after a pause or an outside change."),
+    "rollback": ("rollback:rollback", "Undo the running or the last release."),
+    "revision create": ("revisions:create", "Make a revision that gets no traffic."),
+    "revision list": ("revisions:list_", "List revisions."),
+    "revision delete": ("revisions:delete", "Delete revisions that nothing needs."),
+    "traffic set": ("revisions:set_", "Split traffic by revision or tag."),
+    "traffic show": ("revisions:show", "Show the split that serves."),
+    "backtest": ("backtest:backtest", "Replay past counts through the error gate."),
+    "sandbox": ("sandbox:sandbox", "Run the Google Cloud simulator."),
+    "sandbox-env": ("sandbox:sandbox_env", "Print the settings that point tools at it."),
+}
+_GROUPS = {"revision": "Revisions apart from traffic.", "traffic": "Traffic apart from revisions."}
+_QUIET_PREFECT = {
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+
+
+def build() -> App:
+    app = App(
+        name="rampway",
+        help="Canary releases for APIs on Google Cloud Run.",
+        version=lambda: version("rampway"),
+        default_parameter=Parameter(negative=()),
+    )
+    groups = {"": app}
+    for order, (name, (target, text)) in enumerate(COMMANDS.items()):
+        group, _, word = name.rpartition(" ")
+        if group not in groups:
+            groups[group] = App(name=group, help=_GROUPS[group], sort_key=order)
+            app.command(groups[group])
+        groups[group].command(f"rampway.cli.{target}", name=word, help=text, sort_key=order)
+    return app
+
+
+def run(words: Sequence[str]) -> int:
+    try:
+        command, arguments, _ = build().parse_args(words, print_error=False, exit_on_error=False)
+        return int(command(*arguments.args, **arguments.kwargs) or 0)
+    except CycloptsError as error:
+        error.verbose = False
+        return _report(Refused(Problem(str(error), "See `rampway --help`.")), words)
+    except RampwayError as error:
+        return _report(error, words)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def main() -> NoReturn:
+    for name, value in _QUIET_PREFECT.items():
+        os.environ.setdefault(name, value)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _report(error: RampwayError, words: Sequence[str]) -> int:
+    for problem in error.problems:
+        print(f"error: {problem}", file=sys.stderr)
+    if "--json" in words:
+        print(json.dumps({"error": str(error), "problems": [asdict(p) for p in error.problems]}))
+    return error.exit_code

@@ -1,0 +1,37 @@
+"""`backtest`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from rampway.cli.options import DEFAULTS, Options
+from rampway.errors import Problem, Refused
+from rampway.files.text import read_text
+from rampway.gates.backtest import replay
+from rampway.gates.history import read_minutes
+from rampway.spec.bundle import load_spec
+from rampway.spec.rollout import Rollout
+
+
+def backtest(files: list[Path], /, *, options: Options = DEFAULTS) -> None:
+    """Replay past counts through the error gate, with the spec's settings if there is a spec.
+
+    Parameters
+    ----------
+    files: CSV with minute, candidate_requests, candidate_errors, stable_requests, stable_errors.
+    """
+    has_spec = options.spec != DEFAULTS.spec or options.spec.exists()
+    rollout = load_spec(options.spec).spec.rollout if has_spec else Rollout()
+    stages = [(stage.percent, stage.duration) for stage in rollout.stages]
+    results = []
+    problems: list[Problem] = []
+    for file in files:
+        try:
+            minutes = read_minutes(read_text(file), str(file))
+        except Refused as refusal:
+            problems += refusal.problems
+        else:
+            results.append({"file": str(file), **asdict(replay(minutes, rollout.gates, stages))})
+    if problems:
+        raise Refused(*problems)
+    lines = ["{file}: {verdict} at minute {minute}. {explanation}".format(**one) for one in results]
+    options.show({"results": results}, lines)

@@ -1,0 +1,100 @@
+"""The options that every command takes, and how results and progress are printed."""
+
+import getpass
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from cyclopts import Parameter
+
+from rampway.errors import Problem, Refused
+
+Pairs = Annotated[tuple[str, ...], Parameter(json_list=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Options:
+    spec: Path = Path("rampway.yaml")
+    """The spec file."""
+    json: bool = False
+    """Print one JSON document; progress goes to stderr."""
+    yes: Annotated[bool, Parameter(alias="-y")] = False
+    """Do not ask before changing anything."""
+
+    @property
+    def progress(self) -> TextIO:
+        return sys.stderr if self.json else sys.stdout
+
+    def say(self, *lines: str) -> None:
+        print(*map(_printable, lines), sep="\n", file=self.progress, flush=True)
+
+    def show(self, document: object, lines: Iterable[str]) -> None:
+        """The command's result."""
+        if self.json:
+            print(json.dumps(document, indent=2), flush=True)
+        else:
+            self.say(*lines)
+
+    def follow(self) -> None:
+        """Print what the steps say, as they say it."""
+        logger = logging.getLogger("rampway.progress")
+        logger.handlers = [one for one in logger.handlers if not isinstance(one, _Progress)]
+        logger.addHandler(_Progress(self))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+
+    def confirm(self, question: str) -> None:
+        if self.yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Refused(Problem("stopped on request; nothing was changed"))
+
+
+DEFAULTS = Options()
+
+
+class _Progress(logging.Handler):
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self._options = options
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._options.say(f"  {record.getMessage()}")
+
+
+def pairs(flag: str, given: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for pair in given:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise Refused(
+                Problem(f"{pair!r} has no name and value", "Write NAME=VALUE.", field=flag)
+            )
+        if key in found:
+            raise Refused(Problem(f"{key} is given twice", "Keep one.", field=flag))
+        found[key] = value
+    return found
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "the command line"
+
+
+def table(rows: Iterable[Iterable[object]]) -> list[str]:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _printable(line: str) -> str:
+    """Text from a spec or a service must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in line)

@@ -1,0 +1,141 @@
+"""`plan` and `release`, and the commands that steer a release."""
+
+import os
+import sys
+from pathlib import Path
+
+from rampway.cli.options import DEFAULTS, Options, Pairs, user
+from rampway.cli.overrides import overrides
+from rampway.cli.watching import status_lines, write_report
+from rampway.plan.model import Plan, Request
+from rampway.plan.render import as_json, as_lines, as_markdown
+from rampway.rollout.record import Release
+from rampway.spec.bundle import Bundle, load_bundle, load_spec
+from rampway.steps import steer
+from rampway.steps.lease import Busy
+from rampway.steps.opening import begin, prepare
+from rampway.steps.planning import plan_release
+from rampway.steps.site import Site, open_site
+from rampway.steps.status import status
+
+EXIT_CODES = {"promoted": 0, "rolled_back": 3, "waiting": 4}
+
+
+def plan(
+    *,
+    image: str | None = None,
+    env: Pairs = (),
+    markdown: bool = False,
+    options: Options = DEFAULTS,
+) -> None:
+    """Show what a release would change. Writes nothing.
+
+    Parameters
+    ----------
+    image: In place of the spec's.
+    env: NAME=VALUE, on top of the spec's.
+    markdown: Print it for a pull request.
+    """
+    bundle, request = load_bundle(options.spec), Request(overrides=overrides(image, env))
+    planned = plan_release(open_site(bundle.spec), bundle, request, for_real=False)
+    options.show(as_json(planned), [as_markdown(planned)] if markdown else as_lines(planned))
+
+
+def release(
+    *,
+    image: str | None = None,
+    env: Pairs = (),
+    checksum: str | None = None,
+    options: Options = DEFAULTS,
+) -> int:
+    """Release the spec, or resume its unfinished release.
+
+    Parameters
+    ----------
+    image: In place of the spec's.
+    env: NAME=VALUE, on top of the spec's.
+    checksum: Release only if the plan still has this checksum.
+    """
+    bundle = load_bundle(options.spec)
+    request = Request(overrides=overrides(image, env), checksum=checksum, by=user())
+    return release_and_tell(open_site(bundle.spec), bundle, request, options)
+
+
+def approve(*, checksum: str | None = None, options: Options = DEFAULTS) -> int:
+    """Let a waiting release go on, and stay with it unless a Prefect run carries it.
+
+    Parameters
+    ----------
+    checksum: Approve only if the release's plan has this checksum.
+    """
+    site = open_site(load_spec(options.spec).spec)
+    return _carry_on(site, steer.approve(site, by=user(), checksum=checksum), options)
+
+
+def pause(*, options: Options = DEFAULTS) -> None:
+    """Hold a release at its stage."""
+    site = open_site(load_spec(options.spec).spec)
+    steer.pause(site, by=user())
+    _tell(site, None, options)
+
+
+def resume(*, options: Options = DEFAULTS) -> int:
+    """Go on after a pause, or release again on top of an outside change."""
+    site = open_site(load_spec(options.spec).spec)
+    return _carry_on(site, steer.resume(site, by=user()), options)
+
+
+def release_and_tell(site: Site, bundle: Bundle, request: Request, options: Options) -> int:
+    options.follow()
+    found = prepare(site, bundle, request)
+    if isinstance(found, Release):
+        options.say(f"Resuming release {found.id}.")
+    else:
+        options.say(*as_lines(found), "")
+        if not found.changes:
+            return _tell(site, begin(site, bundle, request, found), options)
+        options.confirm("Release this?")
+    return _tell(site, _run(site, bundle, request, found), options)
+
+
+def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) -> Release | None:
+    from rampway.flows.server import prefect_api
+
+    try:
+        with prefect_api():
+            from rampway.flows.release import run_release
+
+            return run_release(bundle, request, site=site, found=found)
+    except KeyboardInterrupt:
+        now = status(site)
+        print(*status_lines(now), sep="\n", file=sys.stderr)
+        if now.phase in ("preparing", "canary", "waiting"):
+            print(
+                "Run the same command to go on, or `rampway rollback` to go back.", file=sys.stderr
+            )
+        raise
+
+
+def _carry_on(site: Site, release: Release, options: Options) -> int:
+    if release.run_id and not release.outcome:
+        options.say(f"The Prefect run {release.run_id} carries on.")
+        return _tell(site, None, options)
+    request = release.request.model_copy(update={"checksum": None})
+    try:
+        return release_and_tell(site, release.bundle, request, options)
+    except Busy as busy:
+        options.say(f"Noted: {busy}")
+        return _tell(site, None, options)
+
+
+def _tell(site: Site, release: Release | None, options: Options) -> int:
+    now = status(site)
+    document, lines = now.model_dump(mode="json"), ["", *status_lines(now)]
+    if release and release.canary.moves and release.outcome:
+        home = Path(os.environ.get("RAMPWAY_HOME") or "~/.rampway").expanduser()
+        path = write_report(release, home / "reports" / f"{now.service}-{release.id}.html")
+        document["report"] = str(path)
+        lines.append(f"Report: {path}")
+    options.show(document, lines)
+    code = EXIT_CODES.get(release.phase, 1) if release else 0
+    return code or int(any(domain.state == "failed" for domain in now.domains))

@@ -1,0 +1,105 @@
+"""`revision` and `traffic`."""
+
+import re
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from rampway.cli.options import DEFAULTS, Options, Pairs, pairs, table
+from rampway.cli.overrides import overrides
+from rampway.cli.watching import share_lines
+from rampway.errors import Problem, Refused
+from rampway.plan.live import LiveService
+from rampway.plan.model import Request
+from rampway.spec.bundle import load_spec
+from rampway.steps import revisions
+from rampway.steps.site import Site, open_site
+from rampway.steps.status import shares
+
+OnGateway = Annotated[bool, Parameter(help="The gateway, not the service.")]
+
+
+def create(
+    *,
+    image: str | None = None,
+    env: Pairs = (),
+    secret: Pairs = (),
+    set_: Annotated[Pairs, Parameter(name="--set")] = (),
+    tag: str | None = None,
+    name: str | None = None,
+    options: Options = DEFAULTS,
+) -> None:
+    """Make a revision of the spec's service that gets no traffic.
+
+    Parameters
+    ----------
+    image: In place of the spec's.
+    env: NAME=VALUE, for this revision only.
+    secret: NAME=SECRET, for this revision only.
+    set_: FIELD=VALUE, such as memory=1Gi, for this revision only.
+    tag: Give it a URL of its own.
+    name: Name it, in place of Cloud Run.
+    """
+    bundle, request = (
+        load_spec(options.spec),
+        Request(overrides=overrides(image, env, secret, set_)),
+    )
+    made = revisions.create_revision(open_site(bundle.spec), bundle, request, tag=tag, name=name)
+    tagged = f", tagged {tag}" if tag else ""
+    document = {"revision": made.name, **made.model_dump(mode="json")}
+    options.show(document, [f"{made.name} is ready{tagged}, with no traffic."])
+
+
+def list_(*, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+    """List revisions, newest first."""
+    found = revisions.list_revisions(*_service(options, gateway))
+    rows = [
+        (one.name, f"{one.percent}%", " ".join(one.tags), "yes" if one.ready else "no", one.image)
+        for one in found
+    ]
+    lines = table([("REVISION", "TRAFFIC", "TAGS", "READY", "IMAGE"), *rows])
+    options.show({"revisions": [one.model_dump(mode="json") for one in found]}, lines)
+
+
+def delete(names: list[str], /, *, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+    """Delete revisions, unless they serve, have a tag or are the rollback target."""
+    options.confirm(f"Delete {', '.join(names)} for good?")
+    revisions.delete_revisions(*_service(options, gateway), names)
+    options.show({"deleted": names}, [f"Deleted {name}." for name in names])
+
+
+def set_(split: list[str], /, *, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+    """Split traffic by revision or tag. Makes no revision.
+
+    Parameters
+    ----------
+    split: REVISION_OR_TAG=PERCENT, adding up to 100. `latest` follows the newest revision.
+    """
+    wanted = pairs("traffic set", split)
+    for target, percent in wanted.items():
+        if not re.fullmatch(r"[0-9]{1,3}%?", percent):
+            cure = "Write a whole number from 0 to 100."
+            raise Refused(Problem(f"{percent!r} is not a share", cure, field=target))
+    site, name = _service(options, gateway)
+    revisions.set_traffic(site, name, {to: int(one.rstrip("%")) for to, one in wanted.items()})
+    _show(site, [name], options)
+
+
+def show(*, options: Options = DEFAULTS) -> None:
+    """Show the split that serves."""
+    site = open_site(spec := load_spec(options.spec).spec)
+    _show(site, [spec.service.name, *filter(None, [spec.gateway_name])], options)
+
+
+def _show(site: Site, names: list[str], options: Options) -> None:
+    services = [LiveService(name, site.google.run.service(name)) for name in names]
+    found = [share for live in services for share in shares(site, live)]
+    document = {"traffic": [one.model_dump(mode="json") for one in found]}
+    options.show(document, share_lines(found) or ["Nothing serves."])
+
+
+def _service(options: Options, gateway: bool) -> tuple[Site, str]:
+    spec = load_spec(options.spec).spec
+    if gateway and spec.gateway is None:
+        raise Refused(Problem("the spec has no gateway", field="--gateway"))
+    return open_site(spec), spec.front_name if gateway else spec.service.name

@@ -1,0 +1,21 @@
+"""`rollback`. It imports as little as it can, and no Prefect."""
+
+from dataclasses import asdict
+
+from rampway.cli.options import DEFAULTS, Options, user
+from rampway.spec.bundle import load_spec
+from rampway.steps import rollback as rollbacks
+from rampway.steps.site import open_site
+
+
+def rollback(*, to: str | None = None, options: Options = DEFAULTS) -> None:
+    """Undo the running or the last release. It never asks, and waits for nothing.
+
+    Parameters
+    ----------
+    to: A release from `rampway history`, or a revision of the service.
+    """
+    options.follow()
+    site = open_site(load_spec(options.spec).spec)
+    undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
+    options.show(asdict(undone), [undone.summary, *undone.notes])

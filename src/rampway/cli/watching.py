@@ -1,0 +1,92 @@
+"""`status`, `history` and `report`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from rampway.cli.options import DEFAULTS, Options, table
+from rampway.errors import Problem, Refused
+from rampway.plan.domains import DomainState
+from rampway.rollout.record import Release
+from rampway.spec.bundle import load_spec
+from rampway.steps import status as statuses
+from rampway.steps.site import open_site
+
+
+def status(*, options: Options = DEFAULTS) -> None:
+    """Show the release, what serves, and why."""
+    now = statuses.status(open_site(load_spec(options.spec).spec))
+    options.show(now.model_dump(mode="json"), status_lines(now))
+
+
+def history(*, limit: int = 20, options: Options = DEFAULTS) -> None:
+    """List past releases, newest first.
+
+    Parameters
+    ----------
+    limit: How many.
+    """
+    journal = open_site(load_spec(options.spec).spec).journal
+    releases = [statuses.summary(one) for one in islice(journal.history(), max(limit, 0))]
+    rows = [
+        (one.id, one.phase, one.by, (one.image or "")[-40:], one.reason[:80]) for one in releases
+    ]
+    lines = table([("RELEASE", "PHASE", "BY", "IMAGE", "WHY"), *rows]) if rows else ["No releases."]
+    options.show({"releases": [one.model_dump(mode="json") for one in releases]}, lines)
+
+
+def report(
+    release: str | None = None, /, *, output: Path | None = None, options: Options = DEFAULTS
+) -> None:
+    """Write a release's report as one HTML file.
+
+    Parameters
+    ----------
+    release: Its ID. Default: the newest.
+    output: Default: SERVICE-RELEASE.html.
+    """
+    spec = load_spec(options.spec).spec
+    found = next(
+        (one for one in open_site(spec).journal.history() if release in (None, one.id)), None
+    )
+    if found is None:
+        raise Refused(Problem(f"{spec.service.name} has no such release", "See `rampway history`."))
+    path = write_report(found, output or Path(f"{spec.service.name}-{found.id}.html"))
+    options.show({"report": str(path)}, [f"Wrote {path}."])
+
+
+def write_report(release: Release, path: Path) -> Path:
+    from rampway.steps.reports import html_of
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(html_of(release), encoding="utf-8")
+    except OSError as error:
+        raise Refused(Problem(f"cannot be written ({error.strerror})", file=str(path))) from None
+    return path
+
+
+def status_lines(now: statuses.Status) -> Iterator[str]:
+    yield f"{now.service}: {now.phase.replace('_', ' ')}. {now.reason}"
+    if now.release and now.phase in ("canary", "waiting"):
+        yield from (f"  {one.gate}: {one.sentence}" for one in now.release.verdicts)
+    if now.phase == "waiting":
+        yield "Go on with `rampway approve` or `rampway resume`, or back with `rampway rollback`."
+    yield from (f"  {line}" for line in share_lines(now.traffic))
+    if now.url:
+        yield f"URL: {now.url}"
+    for domain in now.domains:
+        yield from _domain_lines(domain)
+    yield from now.notes
+
+
+def share_lines(shares: Iterable[statuses.Share]) -> list[str]:
+    return table((f"{one.percent:>3}%", one.revision, " ".join(one.tags)) for one in shares)
+
+
+def _domain_lines(domain: DomainState) -> Iterator[str]:
+    yield f"Domain {domain.name}: {domain.state}. {domain.message}".rstrip()
+    if domain.state == "pending" and domain.records:
+        yield "  Its DNS must hold:"
+        for kind, values in domain.records.items():
+            yield from (f"    {domain.name}. {kind} {value}" for value in values)

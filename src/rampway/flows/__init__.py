@@ -1,0 +1,1 @@
+"""Rampway's Prefect flows."""

@@ -1,0 +1,80 @@
+"""The release flow."""
+
+from dataclasses import dataclass
+
+from prefect import flow
+from prefect.states import Completed, Failed, State
+
+from rampway.errors import RampwayError, Refused
+from rampway.plan.model import Plan, Request
+from rampway.rollout.record import Release
+from rampway.spec.bundle import Bundle
+from rampway.steps.driver import drive
+from rampway.steps.site import Site, open_site
+from rampway.tasks.artifacts import publish_report
+from rampway.tasks.steps import preflight, run_as_tasks
+
+
+@dataclass
+class Job:
+    """One run of a release. `found` is its plan or record, if the caller has looked already."""
+
+    site: Site
+    bundle: Bundle
+    request: Request
+    found: Plan | Release | None = None
+    release: Release | None = None
+    error: BaseException | None = None
+
+    def run(self) -> State[None]:
+        """The body of every release flow."""
+        try:
+            self.release = preflight(self.site, self.bundle, self.request, self.found)
+            if self.release:
+                self.release = drive(self.site, self.release, run_as_tasks)
+                publish_report(self.release)
+        except RampwayError as error:
+            self.error = error
+            name = "Refused" if isinstance(error, Refused) else "Failed"
+            return Failed(name=name, message=str(error))
+        return state_of(self.release)
+
+
+def state_of(release: Release | None) -> State[None]:
+    """Only a promotion, or having nothing to do, is a success."""
+    if release is None:
+        return Completed(name="Unchanged", message="What serves matches the spec.")
+    if release.phase == "promoted":
+        return Completed(message=release.reason)
+    if release.hold:
+        return Failed(name="WaitingForPerson", message=release.hold.reason)
+    name = "RolledBack" if release.phase == "rolled_back" else "Failed"
+    return Failed(name=name, message=release.reason)
+
+
+def run_name(service: str, image: str | None) -> str:
+    name = f"{service} {(image or '').rpartition('/')[2][:40]}".strip()
+    return name.replace("{", "").replace("}", "")  # Prefect reads the name as a template.
+
+
+def run_release(
+    bundle: Bundle,
+    request: Request,
+    *,
+    site: Site | None = None,
+    found: Plan | Release | None = None,
+) -> Release | None:
+    """Release in this process, until it ends or waits for a person. None if nothing changes."""
+    job = Job(site or open_site(bundle.spec), bundle, request, found)
+    name, wanted = bundle.spec.service.name, request.overrides.image or bundle.spec.service.image
+
+    @flow(name="release", flow_run_name=run_name(name, wanted), persist_result=False)
+    def release(service: str, image: str | None) -> State[None]:
+        return job.run()
+
+    state = release(name, wanted, return_state=True)
+    if job.error:
+        raise job.error
+    if state.name == "Failed" and not (job.release and job.release.outcome):
+        state.result()  # Raises what broke the flow itself.
+    return job.release

@@ -1,0 +1,79 @@
+"""A Prefect API to run flows against: the user's own, or one that lasts as long as the process."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rampway.errors import Failed, Problem, Refused
+
+
+@contextmanager
+def prefect_api(*, temporary: bool = False) -> Iterator[None]:
+    """With `temporary`, a server that the user has set is left alone."""
+    process = _spawn() if temporary or not os.environ.get("PREFECT_API_URL") else None
+    try:
+        # Imported while the server starts: each takes seconds.
+        from prefect.settings import PREFECT_API_KEY, PREFECT_API_URL, temporary_settings
+
+        if process is None or (not temporary and PREFECT_API_URL.value()):
+            _stop(process)
+            _check_reachable(PREFECT_API_URL.value())
+            yield
+            return
+        import rampway.flows.release  # noqa: F401
+
+        with temporary_settings({PREFECT_API_URL: _url_of(process), PREFECT_API_KEY: None}):
+            try:
+                yield
+            finally:
+                _flush()
+    finally:
+        _stop(process)
+
+
+def _spawn() -> "subprocess.Popen[str]":
+    # None of the user's Prefect settings: they may name a real database.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "rampway.flows.temporary_server"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        text=True,
+        start_new_session=True,  # Ctrl-C must not stop it before the run has said so.
+    )
+
+
+def _url_of(process: "subprocess.Popen[str]") -> str:
+    said = process.stdout.readline().strip() if process.stdout else ""
+    if not said.startswith("http://"):
+        cure = "Start one with `prefect server start`, and set PREFECT_API_URL."
+        raise Failed(Problem(f"a temporary Prefect server did not start ({said})", cure))
+    return said
+
+
+def _stop(process: "subprocess.Popen[str] | None") -> None:
+    if process and process.poll() is None:
+        process.communicate()  # It ends when its input does.
+
+
+def _flush() -> None:
+    """Prefect sends logs and events from background threads, which would outlive the server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
+
+
+def _check_reachable(url: str) -> None:
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        error = client.api_healthcheck()
+    if error:
+        cure = "Start it, or unset PREFECT_API_URL to release without one. Rollback needs none."
+        raise Refused(Problem(f"the Prefect server at {url} does not answer ({error})", cure))

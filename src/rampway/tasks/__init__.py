@@ -1,0 +1,1 @@
+"""Rampway's steps as Prefect tasks."""

@@ -1,0 +1,114 @@
+"""One named Prefect task for each step of a release."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from prefect import Task, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import MissingContextError
+from prefect.futures import PrefectFuture, as_completed
+from prefect.states import Completed, Failed, State
+
+from rampway.clock import Clock
+from rampway.errors import RampwayError, Transient
+from rampway.google.calls import backoff
+from rampway.plan.model import Plan, Request, Step
+from rampway.rollout.halts import AskPerson, Halt, Later
+from rampway.rollout.record import Release
+from rampway.spec.bundle import Bundle
+from rampway.steps.catalog import perform
+from rampway.steps.opening import begin, prepare
+from rampway.steps.retry import ATTEMPTS
+from rampway.steps.session import Session
+from rampway.steps.site import PROGRESS, Site
+from rampway.tasks.artifacts import publish_plan
+
+
+class _Work:
+    """A task that is retried for passing faults only, and remembers what stopped it."""
+
+    def __init__(self, name: str, clock: Clock, work: Callable[[], object]) -> None:
+        self.stopped_by: Exception | None = None
+        self._clock, self._work, self._attempts = clock, work, 0
+
+        def step() -> State[None] | None:
+            return self._attempt()
+
+        self.task: Task[[], State[None] | None] = task(
+            name=name,
+            task_run_name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=ATTEMPTS - 1,
+            retry_condition_fn=lambda *_: isinstance(self.stopped_by, Transient),
+        )(step)
+
+    def _attempt(self) -> State[None] | None:
+        if self._attempts:
+            self._clock.sleep(backoff(self._attempts))  # Not Prefect's delay: that is real time.
+        self._attempts, self.stopped_by = self._attempts + 1, None
+        try:
+            self._work()
+        except Exception as error:
+            self.stopped_by = error
+            if isinstance(error, Later | AskPerson):
+                return Completed(name="Waiting", message=str(error))
+            if isinstance(error, Halt | RampwayError) and not isinstance(error, Transient):
+                return Failed(name=type(error).__name__, message=str(error))
+            raise
+        return None
+
+
+def preflight(
+    site: Site, bundle: Bundle, request: Request, found: Plan | Release | None
+) -> Release | None:
+    """Plan and record a release, or find the unfinished one."""
+    opened: list[Release | None] = []
+
+    def work() -> None:
+        ready = found or prepare(site, bundle, request)
+        publish_plan(ready if isinstance(ready, Plan) else ready.plan)
+        opened.append(begin(site, bundle, request, ready) if isinstance(ready, Plan) else ready)
+
+    step = _Work("preflight", site.clock, work)
+    step.task(return_state=True)
+    if step.stopped_by:
+        raise step.stopped_by
+    return opened[-1]
+
+
+def run_as_tasks(session: Session, steps: Sequence[Step]) -> None:
+    """Each step starts once those that it needs are done, so the backend and the API overlap."""
+    waiting = {step.name: step for step in steps}
+    done: dict[str, PrefectFuture[Any]] = {}
+    running: dict[PrefectFuture[Any], tuple[str, _Work]] = {}
+    stops: list[Exception] = []
+    while running or (waiting and not stops):
+        unfinished = {*waiting, *(name for name, _ in running.values())}
+        ready = [step for step in waiting.values() if unfinished.isdisjoint(step.needs)]
+        for step in () if stops else ready:
+            work = _Work(
+                waiting.pop(step.name).name, session.clock, partial(perform, session, step)
+            )
+            future = work.task.submit(wait_for=[done[name] for name in step.needs if name in done])
+            running[future] = step.name, work
+        future = next(as_completed(list(running)))
+        name, work = running.pop(future)
+        done[name] = future
+        stops += filter(None, [work.stopped_by])
+    if stops:
+        raise stops[0]
+
+
+class _ToPrefect(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(MissingContextError):
+            get_run_logger().info(record.getMessage())
+
+
+PROGRESS.addHandler(_ToPrefect())
+PROGRESS.setLevel(logging.INFO)
+PROGRESS.propagate = False
