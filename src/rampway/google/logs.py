@@ -18,7 +18,7 @@ class Logs(DiscoveryAdapter):
     def failures(
         self, service: str, since: float, limit: int, *, exclude_user_agent: str
     ) -> list[tuple[float, str, int]]:
-        """(time, revision, status) of requests that ended in 5xx, newest first.
+        """(time, revision, status) of requests answered with 401 or above, newest first.
 
         One call and no retry: a whole project may make only 60 a minute.
         """
@@ -28,7 +28,7 @@ class Logs(DiscoveryAdapter):
             f"resource.labels.service_name={literal(service)}",
             f"resource.labels.location={literal(self._region)}",
             f"logName={literal(log)}",
-            "httpRequest.status>=500",
+            "httpRequest.status>=401",
             f"timestamp>={literal(timestamp(since))}",
             f"NOT httpRequest.userAgent={literal(exclude_user_agent)}",
         ]

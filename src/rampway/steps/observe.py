@@ -1,8 +1,18 @@
 """One look at a canary: both services, the metrics, the request log and the probes."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from rampway.gates import LAG, MetricGate, Outcome, Verdict, assess, assess_recent, judge_metric
+from rampway.gates import (
+    LAG,
+    REJECTION_CODES,
+    MetricGate,
+    Outcome,
+    Verdict,
+    assess,
+    assess_recent,
+    judge_metric,
+)
+from rampway.gates.rates import Kind
 from rampway.google import PROBE_USER_AGENT
 from rampway.google.errors import GoogleError
 from rampway.plan.model import Lane
@@ -68,7 +78,7 @@ def _logs(session: Session, lane: Lane, now: float) -> Iterator[Verdict]:
     since = max(moved, now - LAG - 60)
     # A move that was begun but not recorded would make the split a guess.
     in_doubt = release.intents.get("move", 0) > moved
-    if now - since < 5 or in_doubt or release.rollout.gates.errors.mode == "off":
+    if now - since < 5 or in_doubt:
         return
     try:
         failures = session.google.logs.failures(
@@ -78,15 +88,18 @@ def _logs(session: Session, lane: Lane, now: float) -> Iterator[Verdict]:
         return
     cut_off = len(failures) >= _MOST_LOG_ENTRIES
     candidates = _candidates(release, lane)
-    mine = sum(revision in candidates for _, revision, _ in failures)
-    verdict = assess_recent(
-        mine,
-        len(failures) - mine,
-        percent=percent,
-        seconds=failures[0][0] - failures[-1][0] if cut_off else session.clock.now() - since,
-        minutes=release.canary.minutes,
-        settings=release.rollout.gates,
-        requests_per_second=release.plan.requests_per_second,
-    )
-    if verdict.outcome is Outcome.FAIL:
-        yield verdict
+    kinds: dict[Kind, Container[int]] = {"errors": range(500, 600), "rejections": REJECTION_CODES}
+    for kind, codes in kinds.items():
+        ours = [revision in candidates for _, revision, status in failures if status in codes]
+        verdict = assess_recent(
+            sum(ours),
+            len(ours) - sum(ours),
+            percent=percent,
+            seconds=failures[0][0] - failures[-1][0] if cut_off else session.clock.now() - since,
+            minutes=release.canary.minutes,
+            settings=release.rollout.gates,
+            requests_per_second=release.plan.requests_per_second,
+            kind=kind,
+        )
+        if verdict.outcome is Outcome.FAIL:
+            yield verdict

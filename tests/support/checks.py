@@ -1,0 +1,16 @@
+"""A team's own checks, as a spec would name them."""
+
+seen = []
+
+
+def smoke(candidate):
+    seen.append((candidate.percent, candidate.revision))
+    assert candidate.revision.encode() in candidate.get("/").body
+
+
+def fails_at_half(candidate):
+    assert candidate.percent < 50, "the basket is empty"
+
+
+def broken(candidate):
+    raise KeyError("no such setting")
