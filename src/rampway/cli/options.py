@@ -56,7 +56,24 @@ class Options:
             raise Refused(Problem("stopped on request; nothing was changed"))
 
 
+@Parameter(name="*")
+@dataclass(frozen=True)
+class ServiceOptions(Options):
+    """For the commands that act on a service."""
+
+    environment: str | None = None
+    """Only this one of the spec's environments."""
+    region: str | None = None
+    """Only this one of the spec's regions."""
+
+    @property
+    def choice(self) -> tuple[Path, str | None, str | None]:
+        """The arguments of `load_spec`, `load_bundle` and `load_fleet`."""
+        return self.spec, self.environment, self.region
+
+
 DEFAULTS = Options()
+ANYWHERE = ServiceOptions()
 
 
 class _Progress(logging.Handler):

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from rampway.cli.options import DEFAULTS, Options, Pairs, user
+from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, user
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import status_lines, write_report
 from rampway.plan.model import Plan, Request
@@ -26,7 +26,7 @@ def plan(
     image: str | None = None,
     env: Pairs = (),
     markdown: bool = False,
-    options: Options = DEFAULTS,
+    options: ServiceOptions = ANYWHERE,
 ) -> None:
     """Show what a release would change. Writes nothing.
 
@@ -36,7 +36,7 @@ def plan(
     env: NAME=VALUE, on top of the spec's.
     markdown: Print it for a pull request.
     """
-    bundle, request = load_bundle(options.spec), Request(overrides=overrides(image, env))
+    bundle, request = load_bundle(*options.choice), Request(overrides=overrides(image, env))
     planned = plan_release(open_site(bundle.spec), bundle, request, for_real=False)
     options.show(as_json(planned), [as_markdown(planned)] if markdown else as_lines(planned))
 
@@ -46,7 +46,7 @@ def release(
     image: str | None = None,
     env: Pairs = (),
     checksum: str | None = None,
-    options: Options = DEFAULTS,
+    options: ServiceOptions = ANYWHERE,
 ) -> int:
     """Release the spec, or resume its unfinished release.
 
@@ -56,32 +56,32 @@ def release(
     env: NAME=VALUE, on top of the spec's.
     checksum: Release only if the plan still has this checksum.
     """
-    bundle = load_bundle(options.spec)
+    bundle = load_bundle(*options.choice)
     request = Request(overrides=overrides(image, env), checksum=checksum, by=user())
     return release_and_tell(open_site(bundle.spec), bundle, request, options)
 
 
-def approve(*, checksum: str | None = None, options: Options = DEFAULTS) -> int:
+def approve(*, checksum: str | None = None, options: ServiceOptions = ANYWHERE) -> int:
     """Let a waiting release go on, and stay with it unless a Prefect run carries it.
 
     Parameters
     ----------
     checksum: Approve only if the release's plan has this checksum.
     """
-    site = open_site(load_spec(options.spec).spec)
+    site = open_site(load_spec(*options.choice).spec)
     return _carry_on(site, steer.approve(site, by=user(), checksum=checksum), options)
 
 
-def pause(*, options: Options = DEFAULTS) -> None:
+def pause(*, options: ServiceOptions = ANYWHERE) -> None:
     """Hold a release at its stage."""
-    site = open_site(load_spec(options.spec).spec)
+    site = open_site(load_spec(*options.choice).spec)
     steer.pause(site, by=user())
     _tell(site, None, options)
 
 
-def resume(*, options: Options = DEFAULTS) -> int:
+def resume(*, options: ServiceOptions = ANYWHERE) -> int:
     """Go on after a pause, or release again on top of an outside change."""
-    site = open_site(load_spec(options.spec).spec)
+    site = open_site(load_spec(*options.choice).spec)
     return _carry_on(site, steer.resume(site, by=user()), options)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rampway.cli.options import DEFAULTS, Options, Pairs, pairs, table
+from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, pairs, table
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import share_lines
 from rampway.errors import Problem, Refused
@@ -27,7 +27,7 @@ def create(
     set_: Annotated[Pairs, Parameter(name="--set")] = (),
     tag: str | None = None,
     name: str | None = None,
-    options: Options = DEFAULTS,
+    options: ServiceOptions = ANYWHERE,
 ) -> None:
     """Make a revision of the spec's service that gets no traffic.
 
@@ -41,7 +41,7 @@ def create(
     name: Name it, in place of Cloud Run.
     """
     bundle, request = (
-        load_spec(options.spec),
+        load_spec(*options.choice),
         Request(overrides=overrides(image, env, secret, set_)),
     )
     made = revisions.create_revision(open_site(bundle.spec), bundle, request, tag=tag, name=name)
@@ -50,7 +50,7 @@ def create(
     options.show(document, [f"{made.name} is ready{tagged}, with no traffic."])
 
 
-def list_(*, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+def list_(*, gateway: OnGateway = False, options: ServiceOptions = ANYWHERE) -> None:
     """List revisions, newest first."""
     found = revisions.list_revisions(*_service(options, gateway))
     rows = [
@@ -61,14 +61,18 @@ def list_(*, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
     options.show({"revisions": [one.model_dump(mode="json") for one in found]}, lines)
 
 
-def delete(names: list[str], /, *, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+def delete(
+    names: list[str], /, *, gateway: OnGateway = False, options: ServiceOptions = ANYWHERE
+) -> None:
     """Delete revisions, unless they serve, have a tag or are the rollback target."""
     options.confirm(f"Delete {', '.join(names)} for good?")
     revisions.delete_revisions(*_service(options, gateway), names)
     options.show({"deleted": names}, [f"Deleted {name}." for name in names])
 
 
-def set_(split: list[str], /, *, gateway: OnGateway = False, options: Options = DEFAULTS) -> None:
+def set_(
+    split: list[str], /, *, gateway: OnGateway = False, options: ServiceOptions = ANYWHERE
+) -> None:
     """Split traffic by revision or tag. Makes no revision.
 
     Parameters
@@ -85,9 +89,9 @@ def set_(split: list[str], /, *, gateway: OnGateway = False, options: Options = 
     _show(site, [name], options)
 
 
-def show(*, options: Options = DEFAULTS) -> None:
+def show(*, options: ServiceOptions = ANYWHERE) -> None:
     """Show the split that serves."""
-    site = open_site(spec := load_spec(options.spec).spec)
+    site = open_site(spec := load_spec(*options.choice).spec)
     _show(site, [spec.service.name, *filter(None, [spec.gateway_name])], options)
 
 
@@ -98,8 +102,8 @@ def _show(site: Site, names: list[str], options: Options) -> None:
     options.show(document, share_lines(found) or ["Nothing serves."])
 
 
-def _service(options: Options, gateway: bool) -> tuple[Site, str]:
-    spec = load_spec(options.spec).spec
+def _service(options: ServiceOptions, gateway: bool) -> tuple[Site, str]:
+    spec = load_spec(*options.choice).spec
     if gateway and spec.gateway is None:
         raise Refused(Problem("the spec has no gateway", field="--gateway"))
     return open_site(spec), spec.front_name if gateway else spec.service.name

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-from rampway.cli.options import DEFAULTS, Options, user
+from rampway.cli.options import ANYWHERE, ServiceOptions, user
 from rampway.spec.bundle import load_spec
 from rampway.steps import rollback as rollbacks
 from rampway.steps.site import open_site
 
 
-def rollback(*, to: str | None = None, options: Options = DEFAULTS) -> None:
+def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> None:
     """Undo the running or the last release. It never asks, and waits for nothing.
 
     Parameters
@@ -16,6 +16,6 @@ def rollback(*, to: str | None = None, options: Options = DEFAULTS) -> None:
     to: A release from `rampway history`, or a revision of the service.
     """
     options.follow()
-    site = open_site(load_spec(options.spec).spec)
+    site = open_site(load_spec(*options.choice).spec)
     undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
     options.show(asdict(undone), [undone.summary, *undone.notes])

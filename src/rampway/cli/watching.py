@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from rampway.cli.options import DEFAULTS, Options, table
+from rampway.cli.options import ANYWHERE, ServiceOptions, table
 from rampway.errors import Problem, Refused
 from rampway.plan.domains import DomainState
 from rampway.rollout.record import Release
@@ -13,20 +13,20 @@ from rampway.steps import status as statuses
 from rampway.steps.site import open_site
 
 
-def status(*, options: Options = DEFAULTS) -> None:
+def status(*, options: ServiceOptions = ANYWHERE) -> None:
     """Show the release, what serves, and why."""
-    now = statuses.status(open_site(load_spec(options.spec).spec))
+    now = statuses.status(open_site(load_spec(*options.choice).spec))
     options.show(now.model_dump(mode="json"), status_lines(now))
 
 
-def history(*, limit: int = 20, options: Options = DEFAULTS) -> None:
+def history(*, limit: int = 20, options: ServiceOptions = ANYWHERE) -> None:
     """List past releases, newest first.
 
     Parameters
     ----------
     limit: How many.
     """
-    journal = open_site(load_spec(options.spec).spec).journal
+    journal = open_site(load_spec(*options.choice).spec).journal
     releases = [statuses.summary(one) for one in islice(journal.history(), max(limit, 0))]
     rows = [
         (one.id, one.phase, one.by, (one.image or "")[-40:], one.reason[:80]) for one in releases
@@ -36,7 +36,7 @@ def history(*, limit: int = 20, options: Options = DEFAULTS) -> None:
 
 
 def report(
-    release: str | None = None, /, *, output: Path | None = None, options: Options = DEFAULTS
+    release: str | None = None, /, *, output: Path | None = None, options: ServiceOptions = ANYWHERE
 ) -> None:
     """Write a release's report as one HTML file.
 
@@ -45,7 +45,7 @@ def report(
     release: Its ID. Default: the newest.
     output: Default: SERVICE-RELEASE.html.
     """
-    spec = load_spec(options.spec).spec
+    spec = load_spec(*options.choice).spec
     found = next(
         (one for one in open_site(spec).journal.history() if release in (None, one.id)), None
     )

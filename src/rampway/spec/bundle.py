@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from rampway.errors import Problem, Refused
 from rampway.files.text import read_bytes, read_text
 from rampway.files.tree import Tree, parse
+from rampway.spec.fleet import expand, is_chosen, none_chosen, several_chosen
 from rampway.spec.messages import explain
 from rampway.spec.model import Spec
 from rampway.spec.values import Model
@@ -45,23 +46,47 @@ class Bundle(Model):
         return Source(self.api_file, self.api_text, descriptor, self.spec.gateway.vars)
 
 
-def load_spec(path: Path) -> Bundle:
-    """Read the spec alone, for commands that must work when its other files are gone."""
+def load_spec(path: Path, environment: str | None = None, region: str | None = None) -> Bundle:
+    """Read the spec alone, for commands that must work when its other files are gone.
+
+    Of a spec with several environments or regions, the arguments must choose one.
+    """
+    targets = expand(read_tree(path))
+    chosen = {place: tree for place, tree in targets if is_chosen(place, environment, region)}
+    if not chosen:
+        spec_from(targets[0][1])  # A fault in the file says more than that nothing matches.
+        raise none_chosen(str(path), [place for place, _ in targets], environment, region)
+    if len(chosen) > 1:
+        raise several_chosen(str(path), list(chosen))
+    return bundle_from(*chosen.values())
+
+
+def load_bundle(path: Path, environment: str | None = None, region: str | None = None) -> Bundle:
+    return with_files(load_spec(path, environment, region))
+
+
+def read_tree(path: Path) -> Tree:
     if not path.exists():
         raise Refused(
             Problem("no such file", "Give --spec PATH, or run `rampway init`.", file=str(path))
         )
-    tree = parse(read_text(path, limit=MAX_SPEC_BYTES), str(path))
+    if path.is_dir():
+        cure = "Give one spec; only plan, release, status and validate take a folder."
+        raise Refused(Problem("this is a folder", cure, file=str(path)))
+    return parse(read_text(path, limit=MAX_SPEC_BYTES), str(path))
+
+
+def bundle_from(tree: Tree) -> Bundle:
     spec = spec_from(tree)
     if spec.state and "://" not in spec.state:
-        folder = path.parent / Path(spec.state).expanduser()
+        folder = Path(tree.file).parent / Path(spec.state).expanduser()
         spec = spec.model_copy(update={"state": str(folder.resolve())})
     lines = {".".join(map(str, at)): tree.line(at) or 1 for at in _paths(tree.written, ())}
-    return Bundle(spec=spec, file=str(path), lines=lines)
+    return Bundle(spec=spec, file=tree.file, lines=lines)
 
 
-def load_bundle(path: Path) -> Bundle:
-    bundle = load_spec(path)
+def with_files(bundle: Bundle) -> Bundle:
+    path = Path(bundle.file)
     gateway = bundle.spec.gateway
     if gateway is None:
         return bundle

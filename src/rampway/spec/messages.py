@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from rampway.errors import Problem
 from rampway.files.tree import Tree
+from rampway.spec.fleet import FIELDS
 from rampway.spec.model import Spec
 
 _WANTED = {
@@ -79,7 +80,7 @@ def _fields_at(at: Sequence[str | int]) -> list[str]:
             model = next(_models_in(annotation), model)
         else:
             keyed = False
-    return list(model.model_fields)
+    return [*model.model_fields, *(() if at else FIELDS)]
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
