@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rampway.google.monitoring import Monitoring
     from rampway.google.prober import Prober
     from rampway.google.projects import Projects
+    from rampway.google.pubsub import Pubsub
     from rampway.google.repositories import Repositories
     from rampway.google.run import Run
     from rampway.google.secrets import Secrets
@@ -46,6 +47,7 @@ class Google:
     monitoring: Monitoring
     prober: Prober
     projects: Projects
+    pubsub: Pubsub
     repositories: Repositories
     run: Run
     secrets: Secrets

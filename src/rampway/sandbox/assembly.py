@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rampway.sandbox import (
     accounts,
     controls,
+    pubsub,
     registry,
     resource_manager,
     secret_manager,
@@ -23,6 +24,7 @@ MODULES: list[Callable[[Router, World], None]] = [
     accounts.install,
     service_usage.install,
     secret_manager.install,
+    pubsub.install,
     v2.install,
     v1.install,
     front.install,

@@ -76,6 +76,10 @@ ROLES = {
     "roles/storage.objectUser": "storage.objects.* -*IamPolicy resourcemanager.projects.get",
     "roles/storage.objectViewer": "storage.objects.get storage.objects.list "
     "resourcemanager.projects.get",
+    "roles/pubsub.editor": "pubsub.* -*IamPolicy",
+    "roles/pubsub.viewer": "pubsub.*.get pubsub.*.list",
+    "roles/pubsub.publisher": "pubsub.topics.publish",
+    "roles/pubsub.subscriber": "pubsub.subscriptions.consume pubsub.topics.attachSubscription",
     "roles/dns.admin": "dns.* -dns.*.setIamPolicy resourcemanager.projects.get",
     "roles/dns.reader": "dns.*.get dns.*.list resourcemanager.projects.get",
 }
