@@ -1,1 +1,39 @@
-"""Canary releases for APIs on Google Cloud Run."""
+"""Canary releases for APIs on Google Cloud Run. The names here are the Python API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rampway.errors import Failed, Problem, RampwayError, Refused
+
+if TYPE_CHECKING:
+    from rampway.pipeline import Pipeline, Plan, Result
+    from rampway.steps.checks import Candidate
+    from rampway.steps.status import Status
+
+__all__ = [
+    "Candidate",
+    "Failed",
+    "Pipeline",
+    "Plan",
+    "Problem",
+    "RampwayError",
+    "Refused",
+    "Result",
+    "Status",
+]
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "Candidate": "steps.checks",
+    "Pipeline": "pipeline",
+    "Plan": "pipeline",
+    "Result": "pipeline",
+    "Status": "steps.status",
+}
+
+if not TYPE_CHECKING:  # Hidden so that a mistyped name stays a type error.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'rampway' has no attribute {name!r}")
+        return getattr(import_module(f"rampway.{_HOMES[name]}"), name)

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ValidationError
-
 from rampway.cli.options import pairs
 from rampway.errors import Problem, Refused
+from rampway.spec.overrides import overriding
 from rampway.spec.service import RunService
 
 _SETTABLE = (
@@ -23,14 +22,4 @@ def overrides(
         cure = f"Use one of: {', '.join(_SETTABLE)}."
         raise Refused(Problem(f"{unknown[0]} cannot be overridden", cure, field="--set"))
     fields |= {"image": image, "env": pairs("--env", env), "secrets": pairs("--secret", secret)}
-    try:
-        return RunService.model_validate(fields)
-    except ValidationError as error:
-        raise Refused(
-            *(
-                Problem(
-                    one["msg"].removeprefix("Value error, "), field=".".join(map(str, one["loc"]))
-                )
-                for one in error.errors()
-            )
-        ) from None
+    return overriding(**fields)
