@@ -5,7 +5,7 @@ import re
 from rampway.sandbox import tokens
 from rampway.sandbox.projects import number_of
 from rampway.sandbox.router import Router
-from rampway.sandbox.wire import ApiError, Json, Request, invalid
+from rampway.sandbox.wire import ApiError, Json, Request, invalid, page
 from rampway.sandbox.world import World
 
 
@@ -13,8 +13,10 @@ def install(router: Router, world: World) -> None:
     api = _Accounts(world)
     accounts = "/v1/projects/{project}/serviceAccounts"
     router.add("POST", accounts, api.create, api="iam", permission="iam.serviceAccounts.create")
+    router.add("GET", accounts, api.list_accounts, api="iam", permission="iam.serviceAccounts.list")
     account = "/v1/projects/{parent}/serviceAccounts/{email}"  # the parent may be "-"
     router.add("GET", account, api.get)
+    router.add("DELETE", account, api.delete)
     router.add("POST", account + ":getIamPolicy", api.get_policy)
     router.add("POST", account + ":setIamPolicy", api.set_policy)
     router.add("POST", account + ":testIamPermissions", api.test_permissions)
@@ -71,6 +73,19 @@ class _Accounts:
         self._admit(request, "get")
         return self._view(request.params["email"])
 
+    def list_accounts(self, request: Request) -> Json:
+        project = self._world.project(request.params["project"])
+        made = [one for one in self._access.accounts if self._access.home_of(one) == project.id]
+        emails = sorted([project.default_account, *filter(self._access.exists, made)])
+        return page(request, "accounts", [self._view(email) for email in emails])
+
+    def delete(self, request: Request) -> Json:
+        resource = self._admit(request, "delete")[1]
+        if self._access.accounts.pop(request.params["email"], None) is None:
+            raise ApiError("FAILED_PRECONDITION", "The sandbox keeps the accounts Google makes.")
+        self._access.forget(resource)
+        return {}
+
     def get_policy(self, request: Request) -> Json:
         return self._access.policy(self._admit(request, "getIamPolicy")[1])
 
@@ -79,6 +94,8 @@ class _Accounts:
         return self._access.set_policy(resource, request.json.get("policy", {}))
 
     def test_permissions(self, request: Request) -> Json:
+        if not self._access.exists(request.params["email"]):
+            self._access.presume(request.params["email"])
         return self._access.held(request.json.get("permissions", []), *self._admit(request, ""))
 
     def generate_id_token(self, request: Request) -> Json:

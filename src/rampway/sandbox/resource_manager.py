@@ -31,11 +31,21 @@ def install(router: Router, world: World) -> None:
         }
 
     def get_policy(request: Request) -> Json:
-        return world.access.policy(f"projects/{request.params['project']}")
+        project = world.project(request.params["project"])
+        policy = world.access.policy(f"projects/{project.id}")
+        # The default account's roles are kept apart, so that a control can take them away at once.
+        for role in sorted(project.default_account_roles):
+            member = f"serviceAccount:{project.default_account}"
+            policy.setdefault("bindings", []).append({"role": role, "members": [member]})
+        return policy
 
     def set_policy(request: Request) -> Json:
-        policy = request.json.get("policy", {})
-        return world.access.set_policy(f"projects/{request.params['project']}", policy)
+        project, policy = world.project(request.params["project"]), request.json.get("policy", {})
+        member = f"serviceAccount:{project.default_account}"
+        for binding in policy.get("bindings") or ():
+            if binding.get("role") in project.default_account_roles:
+                binding["members"] = [one for one in binding.get("members", ()) if one != member]
+        return world.access.set_policy(f"projects/{project.id}", policy)
 
     def test_permissions(request: Request) -> Json:
         return world.access.held(request.json.get("permissions", []), request.params["project"])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from rampway.sandbox.router import Router
-from rampway.sandbox.wire import ApiError, Json, Request, page, timestamp
+from rampway.sandbox.wire import ApiError, Json, Reply, Request, page, timestamp
 from rampway.sandbox.world import World
 
 _NAME = re.compile(r"(?!goog)(?!.*google)[a-z0-9][a-z0-9._-]{1,61}[a-z0-9]")
@@ -84,6 +84,14 @@ class Buckets:
     def get(self, request: Request) -> Json:
         return self.open(request.params["bucket"], "storage.buckets.get").metadata
 
+    def delete(self, request: Request) -> Reply:
+        bucket = self.open(request.params["bucket"], "storage.buckets.delete")
+        if bucket.objects:
+            raise refusal("conflict", "The bucket you tried to delete is not empty.")
+        del self.by_name[bucket.name]
+        self._world.access.forget(bucket.resource)
+        return Reply(204)
+
     def list_buckets(self, request: Request) -> Json:
         project = self._project(request, "storage.buckets.list")
         found = [
@@ -130,6 +138,7 @@ def install(router: Router, world: World) -> None:
     router.add("POST", "/storage/v1/b", buckets.create)
     router.add("GET", "/storage/v1/b", buckets.list_buckets)
     router.add("GET", one, buckets.get)
+    router.add("DELETE", one, buckets.delete)
     router.add("GET", one + "/iam", buckets.get_policy)
     router.add("PUT", one + "/iam", buckets.set_policy)
     router.add("GET", one + "/iam/testPermissions", buckets.test_permissions)

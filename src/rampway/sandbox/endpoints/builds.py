@@ -40,6 +40,14 @@ class Builds:
         world.durations.update({"build.queue": 5.0, "build.work": 40.0})
         world.switches["build.regions_refused"] = False
 
+    def default_account(self, request: Request) -> Json:
+        project = self._world.project(request.params["project"])
+        parent = f"projects/{project.id}"
+        return {
+            "name": f"{parent}/locations/{request.params['location']}/defaultServiceAccount",
+            "serviceAccountEmail": f"{parent}/serviceAccounts/{project.default_account}",
+        }
+
     def create(self, request: Request) -> Json:
         world, parent = self._world, _parent(request)
         project, location = world.project(request.params["project"]), parent.rpartition("/")[2]
@@ -194,5 +202,7 @@ def install(router: Router, world: World) -> None:
         ("POST", listing + "/{id}:cancel", builds.cancel, "update"),
     ):
         router.add(method, path, handler, api="cloudbuild", permission=f"cloudbuild.builds.{verb}")
+    default = "/v1/projects/{project}/locations/{location}/defaultServiceAccount"
+    router.add("GET", default, builds.default_account, api="cloudbuild")
     router.add("POST", "/sandbox/builds", builds.set_fates)
     router.add("GET", "/sandbox/builds", builds.logs)

@@ -1,6 +1,7 @@
 """Artifact Registry: Docker repositories, and the tags and digests in them."""
 
 import re
+from collections.abc import Callable
 
 from rampway.sandbox.endpoints.operations import Operations, typed
 from rampway.sandbox.images import ESPV2_REPOSITORY, Image, Images, parse
@@ -78,18 +79,39 @@ class Repositories:
             "createTime": now,
             "updateTime": now,
         }
+
+        def finish() -> Json:
+            self._creating.remove(name)
+            self._by_name[name] = repository
+            return typed(f"{API}.Repository", repository)
+
+        self._creating.add(name)
+        return self._later(request, finish)
+
+    def delete(self, request: Request) -> Json:
+        name = self._open(request, "repositories.delete")
+        _, project, _, location, _, repository = name.split("/")
+        prefix = f"{location}-docker.pkg.dev/{project}/{repository}/"
+
+        def finish() -> Json:
+            self._by_name.pop(name, None)
+            self._world.access.forget(name)
+            for path, tags in self._world.images.tags.items():
+                for image in tags.values() if path.startswith(prefix) else ():
+                    image.deleted = True
+            return typed("google.protobuf.Empty", {})
+
+        return self._later(request, finish)
+
+    def _later(self, request: Request, finish: Callable[[], Json]) -> Json:
+        project, location = request.params["project"], request.params["location"]
         operation: Json = {
             "name": f"projects/{project}/locations/{location}/operations/{self._world.uuid()}",
             "metadata": typed(f"{API}.OperationMetadata", {}),
         }
-
-        def finish() -> None:
-            self._creating.remove(name)
-            self._by_name[name] = repository
-            operation.update(done=True, response=typed(f"{API}.Repository", repository))
-
-        self._creating.add(name)
-        self._world.after("registry.repository", finish)
+        self._world.after(
+            "registry.repository", lambda: operation.update(done=True, response=finish())
+        )
         return self._world.part(Operations).add(
             operation, project, "artifactregistry.repositories.get"
         )
@@ -183,6 +205,7 @@ def install(router: Router, world: World) -> None:
     ):
         router.add(method, listing, handler, api=api, permission=f"{api}.repositories.{verb}")
     router.add("GET", one, repositories.get, api=api)
+    router.add("DELETE", one, repositories.delete, api=api)
     router.add("GET", one + ":getIamPolicy", repositories.get_policy, api=api)
     router.add("POST", one + ":setIamPolicy", repositories.set_policy, api=api)
     router.add("POST", one + ":testIamPermissions", repositories.test_permissions, api=api)
