@@ -32,6 +32,8 @@ COMMANDS = {
     "traffic set": ("revisions:set_", "Split traffic by revision or tag."),
     "traffic show": ("revisions:show", "Show the split that serves."),
     "backtest": ("backtest:backtest", "Replay past counts through the error gate."),
+    "schema": ("editors:schema", "Print the JSON Schema of a spec, for editors."),
+    "completion": ("editors:completion", "Print a completion script for a shell."),
     "sandbox": ("sandbox:sandbox", "Run the Google Cloud simulator."),
     "sandbox-env": ("sandbox:sandbox_env", "Print the settings that point tools at it."),
 }
