@@ -1,7 +1,11 @@
 """Endpoints, credentials and the clock: all that differs between Google and the sandbox."""
 
+import json
+import threading
 import time
+import weakref
 from collections.abc import Mapping
+from http.client import HTTPConnection, HTTPException
 from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
@@ -113,7 +117,7 @@ class SandboxConnection(Connection):
         self._url = url.strip().rstrip("/")
         super().__init__(project, region, AnonymousCredentials())
         self._anonymous.trust_env = False
-        self.clock = SandboxClock(self._url, self._anonymous)
+        self.clock = SandboxClock(self._url)
 
     def endpoint(self, host: str) -> str:
         return self._url
@@ -144,11 +148,15 @@ class SandboxConnection(Connection):
 
 
 class SandboxClock:
-    """The sandbox's time. A running clock is read once a real second and reckoned in between."""
+    """The sandbox's time. A running clock is read once a real second and reckoned in between.
 
-    def __init__(self, url: str, session: requests.Session) -> None:
+    A stepped one is asked more often than Google is, so this goes without requests' overhead.
+    """
+
+    def __init__(self, url: str) -> None:
         self._url = url
-        self._session = session
+        self._lock = threading.Lock()
+        self._line: HTTPConnection | None = None
         self._latest = 0.0
         self._reading = self._read()
 
@@ -171,11 +179,10 @@ class SandboxClock:
 
     def _ask(self, method: str, path: str, body: Any, *fields: str) -> list[float]:
         try:
-            reply = self._session.request(
-                method, f"{self._url}/sandbox/{path}", json=body, timeout=(3, TIMEOUT)
-            ).json()
+            with self._lock:
+                reply = json.loads(self._exchange(method, f"/sandbox/{path}", body))
             return [float(reply[field]) for field in fields]
-        except (requests.RequestException, ValueError, KeyError, TypeError):
+        except (OSError, HTTPException, ValueError, KeyError, TypeError):
             raise Refused(
                 Problem(
                     f"no sandbox answers at {self._url}",
@@ -183,3 +190,17 @@ class SandboxClock:
                     "prints, or unset RAMPWAY_SANDBOX to use Google Cloud.",
                 )
             ) from None
+
+    def _exchange(self, method: str, path: str, body: Any) -> bytes:
+        address = urlsplit(self._url)
+        if address.scheme != "http":
+            raise ValueError(self._url)
+        if self._line is None:
+            self._line = HTTPConnection(address.netloc, timeout=TIMEOUT)
+            weakref.finalize(self, self._line.close)
+        try:
+            self._line.request(method, address.path + path, body and json.dumps(body).encode())
+            return self._line.getresponse().read()
+        except BaseException:
+            self._line.close()  # The next request opens it again.
+            raise

@@ -125,7 +125,8 @@ class KeptLedger(Stored):
 
 class Record(Stored):
     format: int = FORMAT
-    write_id: str = ""
+    writes: list[str] = []
+    """Marks of the last few writes, by which a writer that got no reply knows its own."""
     driver: str | None = None
     """The one process that may move the release forward."""
     release: Release | None = None

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from rampway.rollout.record import Record, Release, parse
-from rampway.store import Conflict, Store
+from rampway.store import Conflict, Store, Stored
 
 RECORD = "record.json"
 _RACES = 50
+_MARKS = 16
 
 
 class Journal:
@@ -17,7 +18,7 @@ class Journal:
         self.store = store
         self.prefix = prefix
         self._lock = threading.RLock()
-        self._known: tuple[str, Record] | None = None
+        self._known: tuple[Stored, Record] | None = None
 
     def read(self) -> Record:
         """The stored record. Change it only through `update`."""
@@ -25,11 +26,12 @@ class Journal:
 
     def update(self, change: Callable[[Record], object]) -> Record:
         """Apply `change` to the newest record; it runs again if another process wrote first."""
+        mark = uuid.uuid4().hex[:12]
         with self._lock:
             for _ in range(_RACES):
                 with suppress(Conflict):
-                    return self._swap(change)
-            return self._swap(change)
+                    return self._swap(change, mark)
+            return self._swap(change, mark)
 
     def archive(self, release: Release) -> None:
         key = f"{self.prefix}/history/{release.id}.json"
@@ -48,26 +50,29 @@ class Journal:
             ):
                 yield parse(Release, old.body, f"{self.store.location}/{key}")
 
-    def _read(self) -> tuple[str | None, Record]:
+    def _read(self) -> tuple[Stored | None, Record]:
         key = f"{self.prefix}/{RECORD}"
         with self._lock:
             stored = self.store.read(key)
             if stored is None:
                 return None, Record()
-            if self._known is None or self._known[0] != stored.version:
-                record = parse(Record, stored.body, f"{self.store.location}/{key}")
-                self._known = stored.version, record
+            if self._known is None or self._known[0].version != stored.version:
+                self._known = stored, parse(Record, stored.body, f"{self.store.location}/{key}")
             return self._known
 
-    def _swap(self, change: Callable[[Record], object]) -> Record:
-        version, old = self._read()
-        record = Record.model_validate_json(before := _body(old))
+    def _swap(self, change: Callable[[Record], object], mark: str) -> Record:
+        stored, old = self._read()
+        if mark in old.writes:
+            return old  # It landed, and a rival wrote on top before we heard so.
+        before = stored.body if stored else _body(old)
+        record = Record.model_validate_json(before)
         change(record)
         if _body(record) == before:
             return old
-        record.write_id = uuid.uuid4().hex
-        written = self.store.write(f"{self.prefix}/{RECORD}", _body(record), expected=version)
-        self._known = written, record
+        record.writes = [*record.writes, mark][-_MARKS:]
+        body, expected = _body(record), stored.version if stored else None
+        version = self.store.write(f"{self.prefix}/{RECORD}", body, expected=expected)
+        self._known = Stored(body, version), record
         return record
 
 

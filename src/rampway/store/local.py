@@ -12,6 +12,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -68,7 +69,7 @@ class LocalStore:
                 return
 
     def _folder(self, key: str) -> Path:
-        return self._root.joinpath(*(_UNSAFE.sub(_escape, part) for part in segments(key)))
+        return _folder(self._root, key)
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -82,6 +83,11 @@ class LocalStore:
                     "links. RAMPWAY_HOME or `state` in the spec chooses another.",
                 )
             ) from None
+
+
+@lru_cache(maxsize=1024)
+def _folder(root: Path, key: str) -> Path:
+    return root.joinpath(*(_UNSAFE.sub(_escape, part) for part in segments(key)))
 
 
 def _escape(match: re.Match[str]) -> str:
