@@ -22,9 +22,11 @@ class Access:
         self.caller_roles = {"roles/owner"}  # held in every project
         self.accounts: dict[str, Json] = {}  # service accounts, by e-mail address
         self.unborn: set[str] = set()  # accounts created too recently to be used
+        self.presumed: set[str] = set()  # see `presume`
         self._policies: dict[str, Json] = {}
         self._in_force: dict[str, list[Json]] = {}
         world.durations["iam.propagation"] = 120.0
+        world.switches["iam.runtime_accounts_exist"] = True
 
     def allows(self, member: str | None, permission: str, project: str, resource: str = "") -> bool:
         """`member` is spelled as in a policy; None is an anonymous caller."""
@@ -32,6 +34,8 @@ class Access:
         home = self._world.project(project)
         if member == f"serviceAccount:{home.default_account}":
             roles |= home.default_account_roles
+        if member in self.presumed:
+            roles.add("roles/secretmanager.secretAccessor")
         names = {"allUsers", "allAuthenticatedUsers", member} if member else {"allUsers"}
         for holder in (f"projects/{home.id}", resource):
             bindings = self._in_force.get(holder, ())
@@ -41,6 +45,18 @@ class Access:
     def require(self, permission: str, project: str, resource: str = "") -> None:
         if not self.allows(self.caller, permission, project, resource):
             raise _denied(permission, f"resource '{resource or f'projects/{project}'}'")
+
+    def presume(self, account: str, project: str = "") -> None:
+        """An account to run as that was not created here is one that the team has set up before."""
+        if (
+            self._world.switches["iam.runtime_accounts_exist"]
+            and account.endswith(".gserviceaccount.com")
+            and account not in (CALLER, *self.accounts)
+            and "-missing@" not in account
+            and not (project and account == self._world.project(project).default_account)
+        ):
+            self.accounts[account] = {}
+            self.presumed.add(f"serviceAccount:{account}")
 
     def require_act_as(self, account: str, project: str) -> None:
         """The caller may run something in `project` as this account, which must exist."""

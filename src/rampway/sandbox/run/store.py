@@ -152,6 +152,7 @@ class Run:
             checks.check(key.name, spec, secret_project_ids=ids)
         except (AttributeError, TypeError) as error:
             raise invalid(f"Invalid JSON payload: a field has the wrong type ({error}).") from None
+        world.access.presume(spec["template"]["serviceAccount"], key.project)
         # Even a write that only moves traffic needs these.
         world.access.require_act_as(spec["template"]["serviceAccount"], key.project)
         for container in spec["template"]["containers"]:
