@@ -39,6 +39,13 @@ class Domains(DiscoveryAdapter):
         request = self._mappings.get(name=self._name(domain))
         return self._find(f"read the mapping of {domain}", lambda: self._execute(request))
 
+    def mappings(self) -> list[Json]:
+        def page(token: str | None) -> Json:
+            reply = self._execute(self._mappings.list(parent=self._parent, **{"continue": token}))
+            return {**reply, "nextPageToken": reply.get("metadata", {}).get("continue")}
+
+        return list(self._list("list domain mappings", "items", page))
+
     def create(self, domain: str, service: str) -> Json:
         """Ask for a mapping. Most faults show only later, in its conditions."""
         body = {
