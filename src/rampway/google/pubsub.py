@@ -136,15 +136,15 @@ class Pubsub(TypedAdapter):
         return self._reach(SubscriberClient)
 
     def _reach(self, client_class: type[C]) -> C:
-        if not (emulator := os.environ.get("PUBSUB_EMULATOR_HOST", "").strip()):
+        if not (emulator := os.environ.get("PUBSUB_EMULATOR_HOST")):
             return self._open(client_class)
+        # Left to choose its own transport, the client insists on gRPC for an emulator.
         build: Any = client_class
-        client = build(
-            transport="rest",
+        transport = build.get_transport_class("rest")(
+            host=f"http://{emulator.strip().removeprefix('http://')}",
             credentials=AnonymousCredentials(),
-            client_options={"api_endpoint": f"http://{emulator.removeprefix('http://')}"},
         )
-        client.transport._session.trust_env = False
-        client.transport._session.hooks["response"].append(raise_fault)
-        opened: C = client
+        transport._session.trust_env = False
+        transport._session.hooks["response"].append(raise_fault)
+        opened: C = build(transport=transport)
         return opened
