@@ -7,7 +7,12 @@ from hypothesis import settings
 from tests.support.guard import sitecustomize
 from tests.support.needs import missing
 
-pytest_plugins = ["tests.support.sandbox", "tests.support.team", "tests.support.tools"]
+pytest_plugins = [
+    "tests.support.cli",
+    "tests.support.sandbox",
+    "tests.support.team",
+    "tests.support.tools",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -77,7 +77,8 @@ def init(
 def validate(*, options: Options = DEFAULTS) -> None:
     """Check a spec and its files, offline."""
     bundle = load_bundle(options.spec)
-    problems, warnings = check(bundle), []
+    problems = check(bundle)
+    warnings: list[str] = []
     try:
         warnings += _api_warnings(bundle)
     except Refused as refusal:
