@@ -7,7 +7,7 @@ from rampway.plan.model import EVERYONE, Plan
 from rampway.plan.sequence import can_probe
 from rampway.plan.service import ServiceDiff
 from rampway.plan.survey import Survey
-from rampway.plan.wanted import field_name
+from rampway.plan.written import field_name
 from rampway.spec.model import Spec
 
 

@@ -22,6 +22,7 @@ _CONTAINER_DEFAULTS: dict[Path, Any] = {
     ("ports", "containerPort"): 8080,
 }
 _PROBE_DEFAULTS = {"timeoutSeconds": 1, "periodSeconds": 10, "failureThreshold": 3}
+_DEFAULT_MODE = 0o444
 _PROBE_ACTIONS = ("httpGet", "tcpSocket", "grpc")
 
 
@@ -63,9 +64,14 @@ def is_named_part(path: Path) -> bool:
 
 def secret_in(variable: Any) -> SecretRef | None:
     source = variable.get("valueSource") if isinstance(variable, dict) else None
-    if not source:
-        return None
-    return _secret(source["secretKeyRef"]["secret"], source["secretKeyRef"].get("version"))
+    key = source.get("secretKeyRef") if isinstance(source, dict) else None
+    return _secret(key.get("secret", ""), key.get("version")) if key else None
+
+
+def file_mode(source: Json, item: Json) -> str | None:
+    """Of a file in a secret volume; None for Cloud Run's default."""
+    mode = str(item.get("mode") or source.get("defaultMode") or _DEFAULT_MODE)
+    return None if mode == str(_DEFAULT_MODE) else mode
 
 
 def secrets_in(value: Any) -> list[SecretRef]:
@@ -75,7 +81,8 @@ def secrets_in(value: Any) -> list[SecretRef]:
     volume = value.get("secret") if isinstance(value, dict) else None
     if not isinstance(volume, dict):
         return []
-    return [_secret(volume["secret"], item.get("version")) for item in volume.get("items") or [{}]]
+    name = str(volume.get("secret", ""))
+    return [_secret(name, item.get("version")) for item in volume.get("items") or [{}]]
 
 
 def _secret(secret: str, version: str | None) -> SecretRef:
@@ -94,8 +101,11 @@ def _canonical(path: Path, value: Any, pins: Pins) -> Any:
     if secrets_in(value):
         return _canonical_secrets(value, pins)
     if path == ("template", "vpcAccess") and value:
-        connector = value.get("connector", "").rpartition("/")[2]
-        value = {"egress": "PRIVATE_RANGES_ONLY", **value, "connector": connector}
+        value = _canonical_vpc(value, pins)
+    if isinstance(value, dict) and "emptyDir" in value:
+        size = quantity(str(value["emptyDir"].get("sizeLimit")))
+        limit = size and f"{size:.0f}"
+        value = value | {"emptyDir": {"medium": "MEMORY", **value["emptyDir"], "sizeLimit": limit}}
     if inner in (("command",), ("args",)):
         return [str(word) for word in value or ()]
     return _plain(value)
@@ -103,9 +113,25 @@ def _canonical(path: Path, value: Any, pins: Pins) -> Any:
 
 def _canonical_secrets(value: Json, pins: Pins) -> Any:
     pinned = [pins.secret(one) for one in secrets_in(value)]
-    items = value.get("secret", {}).get("items") or [{}]
-    files = [item.get("path", one.name) for item, one in zip(items, pinned, strict=True)]
-    return sorted(zip(files, map(str, pinned), strict=True))
+    source = value.get("secret", {})
+    return sorted(
+        (item.get("path", one.name), str(one), file_mode(source, item) or "")
+        for item, one in zip(source.get("items") or [{}], pinned, strict=True)
+    )
+
+
+def _canonical_vpc(vpc: Json, pins: Pins) -> Json:
+    """Connectors, networks and subnets of this project go by their bare names."""
+
+    def bare(part: Json) -> Json:
+        own = (f"projects/{pins.project}/", f"projects/{pins.number}/")
+        return {
+            key: name.rpartition("/")[2] if str(name).startswith(own) else name
+            for key, name in part.items()
+        }
+
+    interfaces = [bare(one) for one in vpc.get("networkInterfaces", ())]
+    return {"egress": "PRIVATE_RANGES_ONLY", **bare(vpc), "networkInterfaces": interfaces}
 
 
 def _plain(value: Any) -> Any:

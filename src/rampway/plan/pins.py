@@ -1,5 +1,6 @@
 """What images and secrets stand for right now, so that a revision names them exactly."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -49,6 +50,12 @@ class Pins:
 def repository_of(image: str) -> str:
     folder, slash, last = image.partition("@")[0].rpartition("/")
     return folder + slash + last.partition(":")[0]
+
+
+def same_repository(one: str, other: str) -> bool:
+    """Docker Hub's host and its `library/` may be left out."""
+    hub = r"^((index\.|registry-1\.)?docker\.io/)?(library/)?"
+    return re.sub(hub, "", repository_of(one)) == re.sub(hub, "", repository_of(other))
 
 
 def digest_in(image: str) -> str:

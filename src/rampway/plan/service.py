@@ -18,10 +18,11 @@ from rampway.plan.fields import (
 from rampway.plan.live import LiveService, has_failed
 from rampway.plan.meaning import differing, is_default_probe, same, secrets_in
 from rampway.plan.model import EVERYONE, Change, Lane, Role, Seen
-from rampway.plan.pins import Pins, digest_in, repository_of
+from rampway.plan.pins import Pins, digest_in, repository_of, same_repository
 from rampway.plan.stamp import KEY, Edit, Ledger
 from rampway.plan.traffic import Traffic
-from rampway.plan.wanted import SERVICE_PATHS, field_name, field_value, wanted_fields
+from rampway.plan.wanted import SERVICE_PATHS, wanted_fields
+from rampway.plan.written import field_name, field_value
 from rampway.spec.service import RunService
 
 INVOKERS = "invokers"
@@ -71,7 +72,8 @@ class ServiceDiff:
             for path, value in (dropped | self.named).items()
             if self.live.service is None or self._is_ours_to_set(path, value)
         }
-        private = {_NO_IAM_CHECK: None} if self.spec.public is False else {}
+        closes = self.spec.public is False and not self._is_left_alone("public")
+        private = {_NO_IAM_CHECK: None} if closes else {}
         asked = {**self.implied, **private, **undone, **managed, **self.one_off}
         return asked | self._rest_of_dropped_sidecars(asked)
 
@@ -156,8 +158,15 @@ class ServiceDiff:
 
     def lane(self, *, revision: bool, public: bool | None) -> Lane:
         live = self.live
-        members = {*self.spec.invokers, *([EVERYONE] if public else [])}
-        owned = {path[1] for path in self.ledger.owns if path[0] == INVOKERS}
+        public = None if self._is_left_alone("public") else public
+        members = {*([] if self._is_left_alone(INVOKERS) else self.spec.invokers)}
+        members |= {EVERYONE} if public else set()
+        owned = {
+            path[1]
+            for path in self.ledger.owns
+            if path[0] == INVOKERS
+            and not self._is_left_alone("public" if path[1] == EVERYONE else INVOKERS)
+        }
         unwanted = (owned - members) | ({EVERYONE} if public is False else set())
         during = self.candidate if live.stable is None else live.fields
         return Lane(
@@ -204,6 +213,9 @@ class ServiceDiff:
         name = field_name(path, self.live.serving.get(path) if value is None else value)
         return not any(f"{name}.".startswith(f"{field}.") for field in self.spec.unmanaged)
 
+    def _is_left_alone(self, access: str) -> bool:
+        return access in self.spec.unmanaged and self.live.stable is not None
+
     def _is_ours_to_set(self, path: Path, value: Any) -> bool:
         # Until something has served, the service is still being created.
         return self.live.stable is None or self._is_managed(path, value)
@@ -223,9 +235,7 @@ class ServiceDiff:
         running = digest_in(self.live.running_images.get(path, ""))
         pin = next((one for one in self.pins.images.values() if one.reference == value), None)
         digests = pin.digests if pin else {digest_in(value)}
-        return value == serving or (
-            repository_of(value) == repository_of(serving) and running in digests
-        )
+        return value == serving or (same_repository(value, serving) and running in digests)
 
     def _held(self, written: str, running: str) -> str:
         """A tag stays as written only while it still points at what runs."""

@@ -1,10 +1,10 @@
-"""A spec's service in Cloud Run's terms, and Cloud Run's fields by the spec's names."""
+"""A spec's service in Cloud Run's terms."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from rampway.plan.fields import CONTAINERS, MAIN, Fields, Json, Path, flatten, in_container
-from rampway.plan.meaning import secret_in
+from rampway.plan.fields import CONTAINERS, MAIN, Fields, Json, Path, flatten
+from rampway.plan.meaning import is_named_part
 from rampway.plan.pins import Pins
 from rampway.spec.service import Container, ContainerProbe, RunService, Volume, Vpc
 from rampway.spec.values import SecretRef
@@ -45,14 +45,10 @@ SERVICE_PATHS: dict[str, Path] = {
 CLOUD_SQL_MOUNT: Path = (*CONTAINERS, MAIN, "volumeMounts", "/cloudsql")
 GPU_COUNT: Path = (*CONTAINERS, MAIN, "resources", "limits", "nvidia.com/gpu")
 
-_SERVICE_NAMES = {path: name for name, path in SERVICE_PATHS.items()}
-_SERVICE_NAMES |= {CLOUD_SQL_MOUNT: "cloud_sql.mount", GPU_COUNT: "gpu.count"}
-_CONTAINER_NAMES = {path: name for name, path in CONTAINER_PATHS.items()}
-
 
 def wanted_fields(service: RunService, pins: Pins, region: str) -> Fields:
     """Only what the spec names, with images and secrets pinned."""
-    fields = flatten(service.extra)
+    fields: Fields = {}
     for key, container in ((MAIN, service), *service.sidecars.items()):
         fields |= {(*CONTAINERS, key, *at): value for at, value in _container(container, pins)}
     values = {name: getattr(service, name) for name in SERVICE_PATHS if "." not in name}
@@ -70,7 +66,9 @@ def wanted_fields(service: RunService, pins: Pins, region: str) -> Fields:
     fields |= {("labels", key): value for key, value in service.labels.items()}
     for name, volume in service.volumes.items():
         fields["template", "volumes", name] = _volume(volume, pins)
-    if service.cloud_sql:
+    extra = _passed_through(service)
+    fields |= {path: _merged(one, fields.get(path, one)) for path, one in extra.items()}
+    if service.cloud_sql and not _mounts_cloud_sql(fields):
         fields.setdefault(CLOUD_SQL_MOUNT, {"name": "cloudsql"})
     if service.gpu:
         fields.setdefault(GPU_COUNT, "1")
@@ -91,34 +89,31 @@ def images_named(service: RunService) -> Iterator[tuple[str, str]]:
     return ((f"{prefix}image", one.image) for prefix, one in _containers(service) if one.image)
 
 
-def field_name(path: Path, value: Any) -> str:
-    """What the spec calls the field at `path`."""
-    if path in _SERVICE_NAMES:
-        return _SERVICE_NAMES[path]
-    inner = in_container(path)
-    prefix = f"sidecars.{path[2]}." if inner and path[2] != MAIN else ""
-    if inner in _CONTAINER_NAMES:
-        return prefix + _CONTAINER_NAMES[inner]
-    if len(inner) == 2 and inner[0] in ("env", "volumeMounts"):
-        kind = "mounts" if inner[0] != "env" else "secrets" if secret_in(value) else "env"
-        return f"{prefix}{kind}.{inner[1]}"
-    if path[0] == "labels" or path[:2] == ("template", "volumes"):
-        return ".".join(path[-2:])
-    return ".".join(("extra", *filter(None, path)))
+def _passed_through(service: RunService) -> Fields:
+    """In `extra`, a container with a name is that sidecar, and one without is the main one."""
+    template = service.extra.get("template", {})
+    fields = flatten(service.extra | {"template": template | {"containers": []}})
+    for container in template.get("containers", ()):
+        name = container.get("name", MAIN)
+        key = MAIN if name == service.container_name else name
+        unnamed = {field: value for field, value in container.items() if field != "name"}
+        inner = flatten({"template": {"containers": [unnamed]}})
+        fields |= {(*CONTAINERS, key, *path[3:]): value for path, value in inner.items()}
+    # An empty mapping sets nothing, unless it is a part such as a volume.
+    return {path: value for path, value in fields.items() if value != {} or is_named_part(path)}
 
 
-def field_value(path: Path, value: Any) -> Any:
-    """The value at `path` as the spec would write it."""
-    name = field_name(path, value).rpartition(".")[2] if path[-2:-1] != ("env",) else "env"
-    if value is None or (secret := secret_in(value)):
-        return value and str(secret)
-    if name == "env":
-        return value.get("value", "")
-    if path[-1] == "cpuIdle":
-        return not value
-    if path == SERVICE_PATHS["h2c"]:
-        return value == "h2c"
-    return next((word for word, enum in INGRESS.items() if enum == value), value)
+def _merged(extra: Any, named: Any) -> Any:
+    if not (isinstance(extra, dict) and isinstance(named, dict)):
+        return named
+    return extra | {key: _merged(extra.get(key), value) for key, value in named.items()}
+
+
+def _mounts_cloud_sql(fields: Fields) -> bool:
+    return any(
+        path[:4] == CLOUD_SQL_MOUNT[:4] and mount == {"name": "cloudsql"}
+        for path, mount in fields.items()
+    )
 
 
 def _containers(service: RunService) -> list[tuple[str, Container]]:

@@ -6,7 +6,7 @@ from rampway.plan.model import Lane, Seen
 from rampway.plan.pins import Pins
 from rampway.plan.stamp import KEY, stamp_of
 from rampway.plan.traffic import LATEST, Traffic, short_name
-from rampway.plan.wanted import field_name
+from rampway.plan.written import field_name
 from rampway.rollout.halts import Interfered, Overruled
 from rampway.rollout.record import Release
 

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from rampway.errors import Problem, Refused
 from rampway.files.text import read_bytes, read_text
 from rampway.files.tree import Tree, parse
+from rampway.spec.extra import typed
 from rampway.spec.fleet import expand, is_chosen, none_chosen, several_chosen
 from rampway.spec.messages import explain
 from rampway.spec.model import Spec
@@ -117,7 +118,10 @@ def spec_from(tree: Tree) -> Spec:
     data = {key: value for key, value in tree.written.items() if not key.startswith("x-")}
     for part in ("service", "gateway"):
         if isinstance(data.get(part), dict) and "extra" in data[part]:
-            data[part] = {**data[part], "extra": tree.data[part]["extra"]}
+            data[part] = {
+                **data[part],
+                "extra": typed(tree.data[part]["extra"], data[part]["extra"]),
+            }
     try:
         return Spec.model_validate(data)
     except ValidationError as error:

@@ -28,7 +28,6 @@ _MAX_VALUE_BYTES = 32768
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _ENDPOINTS_LABEL = r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?"
 _MEMBER = re.compile(r"(user|serviceAccount|group|domain|principal|principalSet):\S+")
-_NOT_PASSED_THROUGH = ("name", "etag", "traffic")
 
 
 def check(bundle: Bundle) -> list[Problem]:
@@ -38,6 +37,7 @@ def check(bundle: Bundle) -> list[Problem]:
         *_domains(spec),
         *_under("service", _run_service(spec.service)),
         *_under("gateway", _run_service(spec.gateway) if spec.gateway else iter(())),
+        *_gateway(spec),
         *_rollout(spec),
     ]
     return [bundle.problem(*finding) for finding in findings]
@@ -115,6 +115,9 @@ def _domains(spec: Spec) -> Iterator[Finding]:
 def _run_service(service: RunService) -> Iterator[Finding]:
     yield from check_container(service)
     for name, sidecar in service.sidecars.items():
+        if not re.fullmatch(_LABEL, name) or name == service.container_name:
+            cure = "Use lower-case letters, digits and hyphens, and a name of its own."
+            yield f"sidecars.{name}", f"{name!r} cannot name a sidecar", cure
         yield from _under(f"sidecars.{name}", check_container(sidecar, main=False))
     if service.timeout is not None and not 1 <= service.timeout <= 3600:
         yield "timeout", "Cloud Run allows from 1s to 1h", "Choose a time in that range."
@@ -133,7 +136,8 @@ def _run_service(service: RunService) -> Iterator[Finding]:
 def _labels(service: RunService) -> Iterator[Finding]:
     for key, value in service.labels.items():
         fits = re.fullmatch(r"[^\W\d_][\w-]{0,62}", key) and re.fullmatch(r"[\w-]{0,63}", value)
-        if not fits or key + value != (key + value).lower():
+        # A key with a namespace, such as skaffold.dev/run-id, is left for Cloud Run to judge.
+        if "/" not in key and (not fits or key + value != (key + value).lower()):
             cure = "Use up to 63 lower-case letters, digits, - and _; a key starts with a letter."
             yield f"labels.{key}", "this is not a valid label", cure
 
@@ -143,15 +147,13 @@ def _field_names(service: RunService) -> Iterator[Finding]:
         if field.partition(".")[0] not in RunService.model_fields:
             cure = "Name a field of the service, such as image, cpu or env.NAME."
             yield "unmanaged", f"{field!r} is not a field", cure
-    for key in _NOT_PASSED_THROUGH:
-        if key in service.extra:
-            yield f"extra.{key}", "Rampway sets this itself", "Remove it."
-    template = service.extra.get("template", {})
-    if not isinstance(template, dict):
-        yield "extra.template", "this is the wrong kind of value", "Write a mapping."
-    elif "revision" in template:
-        cure = "Remove it; `revision create --name` names a single revision."
-        yield "extra.template.revision", "a fixed name blocks every later change", cure
+
+
+def _gateway(spec: Spec) -> Iterator[Finding]:
+    for name in spec.gateway.env if spec.gateway else ():
+        if name.startswith("ENDPOINTS_SERVICE_"):
+            cause = "Rampway builds the API's config into the gateway's image"
+            yield f"gateway.env.{name}", cause, "Remove it; the name goes in endpoints_name."
 
 
 def _rollout(spec: Spec) -> Iterator[Finding]:

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from rampway.spec.values import LOWER, Model, Quantity, Seconds, Secret, Text, Texts
+from rampway.spec.extra import checked
+from rampway.spec.values import LOWER, Model, Quantity, Seconds, Secret, SecretRef, Text, Texts
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Count = Annotated[int, Field(ge=0)]
@@ -30,6 +31,14 @@ class ContainerProbe(Model):
     failures: Count | None = None
     """Failed checks in a row that count as a failure."""
 
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.path is not None and self.grpc is not None:
+            raise ValueError("a probe is of one kind. Give path or grpc.")
+        if self.headers and self.path is None:
+            raise ValueError("headers belong to an HTTP probe. Give path, or remove headers.")
+        return self
+
 
 class Volume(Model):
     """One of `secret`, `bucket`, `nfs` or `memory`."""
@@ -51,6 +60,10 @@ class Volume(Model):
     def _one_source(self) -> Self:
         if sum(map(bool, (self.secret, self.bucket, self.nfs, self.memory))) != 1:
             raise ValueError("a volume has one source. Give secret, bucket, nfs or memory.")
+        if self.read_only and not (self.bucket or self.nfs):
+            raise ValueError("read_only is for a bucket or a share. Remove it.")
+        for version in filter(None, self.files.values()):
+            SecretRef.parse(f"secret:{version}")
         if self.files and not self.secret:
             raise ValueError("files belong to a secret volume. Give secret, or remove files.")
         return self
@@ -74,6 +87,8 @@ class Vpc(Model):
     def _one_way(self) -> Self:
         if bool(self.connector) == bool(self.network or self.subnet):
             raise ValueError("there is one way into a VPC. Give connector, or network and subnet.")
+        if self.connector and self.tags:
+            raise ValueError("tags belong to direct egress. Remove them, or the connector.")
         return self
 
 
@@ -160,7 +175,7 @@ class RunService(Container):
     """Fields such as image or env.NAME that are set on create, then left to other tools."""
     keep_revisions: Annotated[int, Field(ge=1)] | None = None
     """Delete older revisions that nothing needs after each release. Default: keep all."""
-    extra: dict[str, Any] = {}
+    extra: Annotated[dict[str, Any], AfterValidator(lambda extra: checked(extra))] = {}
     """Any other part of a Cloud Run v2 Service, in its JSON spelling."""
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rampway.sandbox import images
-from rampway.sandbox.run.shapes import LATEST, secret_references
+from rampway.sandbox.run.shapes import LATEST, quantity, secret_references
 from rampway.sandbox.wire import ApiError, Json
 
 RESERVED_NAMESPACES = (
@@ -17,7 +17,6 @@ RESERVED_NAMESPACES = (
 _RESERVED_VARIABLES = ("PORT", "K_SERVICE", "K_REVISION", "K_CONFIGURATION")
 _NAME = re.compile(r"[a-z]([a-z0-9-]*[a-z0-9])?")
 _NAME_RULE = "only lowercase, digits, and hyphens; must begin with letter, and not end with hyphen"
-_UNITS = {"": 1, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 # https://cloud.google.com/run/docs/configuring/services/memory-limits: up to this CPU, these GiB.
 _MEMORY_BY_CPU = ((1, 0.119, 4), (2, 0.119, 8), (4, 2, 16), (6, 4, 24), (8, 4, 32))
 
@@ -96,7 +95,8 @@ def _container(field: str, container: Json, volumes: set[str]) -> Violations:
         yield f"{field}.image", error.message
     for variable in container.get("env", ()):
         name = variable.get("name", "")
-        if name in _RESERVED_VARIABLES:
+        # Google's own sidecar sample sets PORT in the container that has no port.
+        if name in _RESERVED_VARIABLES and (name != "PORT" or "ports" in container):
             yield f"{field}.env", f"The following reserved env names were provided: {name}."
         if not name or "=" in name:
             yield f"{field}.env", "A variable's name must not be empty or contain '='."
@@ -110,18 +110,15 @@ def _container(field: str, container: Json, volumes: set[str]) -> Violations:
             yield f"{field}.volume_mounts", f"Volume '{mount.get('name')}' is not defined."
 
 
-def _quantity(text: str) -> float:
-    match = re.fullmatch(r"([0-9]*\.?[0-9]+)([a-zA-Z]*)", text)
-    return float(match[1]) * _UNITS.get(match[2], 0) if match else 0.0
-
-
 def _resources(field: str, template: Json) -> Violations:
     limits = [container["resources"]["limits"] for container in template["containers"]]
-    cpus = [_quantity(limit["cpu"]) for limit in limits]
-    memory = [_quantity(limit["memory"]) / 2**30 for limit in limits]
+    cpus = [quantity(limit["cpu"]) for limit in limits]
+    memory = [quantity(limit["memory"]) / 2**30 for limit in limits]
     if not all(cpus) or not all(memory):
         yield f"{field}.limits", "cpu and memory must be quantities, such as 1 and 512Mi."
         return
+    if any("nvidia.com/gpu" in limit for limit in limits):
+        return  # Each type of GPU has limits of its own.
     if not all(0.08 <= cpu <= 1 or cpu in (2, 4, 6, 8) for cpu in cpus):
         yield f"{field}.limits.cpu", "Must be equal to one of [.08-1], 1.0, 2.0, 4.0, 6.0, 8.0"
         return

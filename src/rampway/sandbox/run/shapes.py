@@ -48,6 +48,7 @@ _WRITABLE = _words(
     "template traffic scaling invokerIamDisabled defaultUriDisabled iapEnabled customAudiences "
     "multiRegionSettings buildConfig sshEnabled functionalType"
 )
+_UNITS = {"": 1, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
 
 def camel(name: str) -> str:
@@ -135,7 +136,6 @@ def fill_defaults(spec: Json, account: str) -> None:
     template = spec.setdefault("template", {})
     template.setdefault("timeout", "300s")
     template.setdefault("serviceAccount", account)
-    template.setdefault("maxInstanceRequestConcurrency", 80)
     for name in ("scaling", "nodeSelector", "vpcAccess"):
         if template.get(name) == {}:
             del template[name]
@@ -145,6 +145,9 @@ def fill_defaults(spec: Json, account: str) -> None:
         limits = container.setdefault("resources", {"cpuIdle": True}).setdefault("limits", {})
         limits.setdefault("cpu", "1000m")
         limits.setdefault("memory", "512Mi")
+    # The discovery document: the default is 1 "when requested CPU < 1".
+    cpu = sum(quantity(container["resources"]["limits"]["cpu"]) for container in containers)
+    template.setdefault("maxInstanceRequestConcurrency", 80 if cpu >= 1 else 1)
     if len(containers) == 1:
         containers[0].setdefault("ports", [{}])
     for container in containers:
@@ -167,6 +170,11 @@ def _fill_port_and_probes(container: Json) -> None:
         for action in ("httpGet", "tcpSocket", "grpc"):
             if action in probe and number:
                 probe[action].setdefault("port", number)
+
+
+def quantity(text: str) -> float:
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+)([a-zA-Z]*)", text)
+    return float(match[1]) * _UNITS.get(match[2], 0) if match else 0.0
 
 
 def serving_container(template: Json) -> Json:
