@@ -7,6 +7,7 @@ from pathlib import Path
 from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, user
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import status_lines, write_report
+from rampway.fleet.members import is_fleet
 from rampway.plan.model import Plan, Request
 from rampway.plan.render import as_json, as_lines, as_markdown
 from rampway.rollout.record import Release
@@ -36,7 +37,13 @@ def plan(
     env: NAME=VALUE, on top of the spec's.
     markdown: Print it for a pull request.
     """
-    bundle, request = load_bundle(*options.choice), Request(overrides=overrides(image, env))
+    request = Request(overrides=overrides(image, env))
+    if is_fleet(options.spec):
+        from rampway.cli import fleet
+
+        fleet.plan(request, options, markdown=markdown)
+        return
+    bundle = load_bundle(*options.choice)
     planned = plan_release(open_site(bundle.spec), bundle, request, for_real=False)
     options.show(as_json(planned), [as_markdown(planned)] if markdown else as_lines(planned))
 
@@ -56,8 +63,12 @@ def release(
     env: NAME=VALUE, on top of the spec's.
     checksum: Release only if the plan still has this checksum.
     """
-    bundle = load_bundle(*options.choice)
     request = Request(overrides=overrides(image, env), checksum=checksum, by=user())
+    if is_fleet(options.spec):
+        from rampway.cli import fleet
+
+        return fleet.release(request, options)
+    bundle = load_bundle(*options.choice)
     return release_and_tell(open_site(bundle.spec), bundle, request, options)
 
 

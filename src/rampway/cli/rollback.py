@@ -3,12 +3,13 @@
 from dataclasses import asdict
 
 from rampway.cli.options import ANYWHERE, ServiceOptions, user
+from rampway.fleet.members import is_fleet
 from rampway.spec.bundle import load_spec
 from rampway.steps import rollback as rollbacks
 from rampway.steps.site import open_site
 
 
-def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> None:
+def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> int:
     """Undo the running or the last release. It never asks, and waits for nothing.
 
     Parameters
@@ -16,6 +17,11 @@ def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> No
     to: A release from `rampway history`, or a revision of the service.
     """
     options.follow()
+    if is_fleet(*options.choice):
+        from rampway.cli import fleet
+
+        return fleet.rollback(to, options)
     site = open_site(load_spec(*options.choice).spec)
     undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
     options.show(asdict(undone), [undone.summary, *undone.notes])
+    return 0

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from rampway.cli.options import DEFAULTS, Options
 from rampway.errors import Problem, Refused
 from rampway.files.tree import parse
+from rampway.fleet.order import load_fleet
 from rampway.plan.traffic import service_url
-from rampway.spec.bundle import Bundle, load_bundle, spec_from
+from rampway.spec.bundle import Bundle, spec_from
 from rampway.spec.checks import check
 
 _STARTER = """\
@@ -76,15 +77,16 @@ def init(
 
 def validate(*, options: Options = DEFAULTS) -> None:
     """Check a spec and its files, offline."""
-    bundle = load_bundle(options.spec)
-    problems = check(bundle)
+    problems: list[Problem] = []
     warnings: list[str] = []
-    try:
-        warnings += _api_warnings(bundle)
-    except Refused as refusal:
-        problems += refusal.problems
+    for member in load_fleet(options.spec):
+        problems += check(member.bundle)
+        try:
+            warnings += [one for one in _api_warnings(member.bundle) if one not in warnings]
+        except Refused as refusal:
+            problems += refusal.problems
     if problems:
-        raise Refused(*problems)
+        raise Refused(*dict.fromkeys(problems))
     lines = [*(f"Warning: {one}" for one in warnings), f"{options.spec} is valid."]
     options.show({"valid": True, "warnings": warnings}, lines)
 

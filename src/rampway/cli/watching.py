@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rampway.cli.options import ANYWHERE, ServiceOptions, table
 from rampway.errors import Problem, Refused
+from rampway.fleet.members import is_fleet
 from rampway.plan.domains import DomainState
 from rampway.rollout.record import Release
 from rampway.spec.bundle import load_spec
@@ -13,10 +14,15 @@ from rampway.steps import status as statuses
 from rampway.steps.site import open_site
 
 
-def status(*, options: ServiceOptions = ANYWHERE) -> None:
+def status(*, options: ServiceOptions = ANYWHERE) -> int:
     """Show the release, what serves, and why."""
+    if is_fleet(*options.choice):
+        from rampway.cli import fleet
+
+        return fleet.status(options)
     now = statuses.status(open_site(load_spec(*options.choice).spec))
     options.show(now.model_dump(mode="json"), status_lines(now))
+    return 0
 
 
 def history(*, limit: int = 20, options: ServiceOptions = ANYWHERE) -> None:

@@ -26,6 +26,8 @@ class Request(Stored):
     """Leave the serving image alone, unless `overrides` names one."""
     checksum: str | None = None
     by: str = ""
+    fleet: str = ""
+    """The same for the releases that one command makes of one spec, in all its regions."""
 
 
 class Change(Stored):

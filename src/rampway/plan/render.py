@@ -55,8 +55,12 @@ def as_lines(plan: Plan) -> list[str]:
 
 
 def as_markdown(plan: Plan) -> str:
+    return fenced(as_lines(plan))
+
+
+def fenced(lines: list[str]) -> str:
     """One fenced block, so that nothing from a spec is read as Markdown."""
-    text = "\n".join(re.sub(r"^  ([+-]) ", r"\1   ", line) for line in as_lines(plan))
+    text = "\n".join(re.sub(r"^  ([+-]) ", r"\1   ", line) for line in lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}diff\n{text}\n{fence}\n"
 

@@ -43,8 +43,12 @@ class Site:
 
 
 def open_site(
-    spec: Spec, *, credentials: "Credentials | None" = None, sandbox: str | None = None
+    spec: Spec,
+    *,
+    credentials: "Credentials | None" = None,
+    sandbox: str | None = None,
+    google: Google | None = None,
 ) -> Site:
-    google = connect(spec.project, spec.region, credentials=credentials, sandbox=sandbox)
+    google = google or connect(spec.project, spec.region, credentials=credentials, sandbox=sandbox)
     prefix = f"{spec.project.replace(':', '.')}/{spec.region}/{spec.service.name}"
     return Site(spec, google, Journal(open_store(spec.state, lambda: google), prefix))

@@ -1,0 +1,1 @@
+"""Many services, environments and regions. Each member is an ordinary release of its own."""

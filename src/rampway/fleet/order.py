@@ -1,0 +1,73 @@
+"""Which member waits for which: environments in turn, waves in turn, and `needs`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+from rampway.errors import Problem, Refused
+from rampway.fleet.members import Member, read_members
+
+K = TypeVar("K", bound=Hashable)
+
+
+def load_fleet(
+    path: Path, environment: str | None = None, region: str | None = None, *, files: bool = True
+) -> list[Member]:
+    """Every member, each after those that it waits for."""
+    members = read_members(path, environment, region, files=files)
+    for of_spec in grouped(chosen(members), lambda one: one.file).values():
+        waves = grouped(of_spec, lambda one: (one.place.environment, one.place.wave))
+        for earlier, later in pairwise(waves.values()):
+            for member in later:
+                member.after += earlier
+    if path.is_dir():
+        _follow_needs(members)
+    return in_order(members)
+
+
+def chosen(members: Iterable[Member]) -> list[Member]:
+    return [member for member in members if member.chosen]
+
+
+def grouped(members: Iterable[Member], key: Callable[[Member], K]) -> dict[K, list[Member]]:
+    groups = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return dict(groups)
+
+
+def in_order(members: Sequence[Member]) -> list[Member]:
+    """By how many steps they are from the start, and otherwise as given."""
+    depths: dict[Member, int] = {}
+    try:
+        for member in TopologicalSorter({one: one.after for one in members}).static_order():
+            depths[member] = max((depths[one] + 1 for one in member.after), default=0)
+    except CycleError as error:
+        ring: list[Member] = error.args[1][::-1]
+        names = [*dict.fromkeys(one.service for one in ring), ring[0].service]
+        cause = f"these wait for each other: {' needs '.join(names)}"
+        raise Refused(Problem(cause, "Drop one.", ring[0].file, field="needs")) from None
+    return sorted(members, key=depths.__getitem__)
+
+
+def _follow_needs(members: list[Member]) -> None:
+    specs = grouped(members, lambda one: one.file)
+    files = {
+        name: dict.fromkeys(one.file for one in named)
+        for name, named in grouped(members, lambda one: one.service).items()
+    }
+    unknown: list[Problem] = []
+    for member in members:
+        for name in member.place.needs:
+            if name not in files:
+                cause, cure = f"no spec in the folder is for {name}", "Check the name, or drop it."
+                unknown.append(Problem(cause, cure, member.file, field="needs"))
+            elif member.chosen:
+                needed = [one for file in files[name] for one in specs[file]]
+                alike = [one for one in needed if one.place.environment == member.place.environment]
+                member.after += chosen(alike or needed)
+    if unknown:
+        raise Refused(*dict.fromkeys(unknown))

@@ -1,0 +1,104 @@
+"""Every member's plan. Nothing is released unless all of them can be."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import TypeVar
+
+from rampway.errors import Failed, Problem, RampwayError, Refused
+from rampway.fleet.digests import pin
+from rampway.fleet.members import Member
+from rampway.fleet.order import chosen, grouped, in_order
+from rampway.fleet.sites import Sites, each
+from rampway.plan.model import Plan, Request
+from rampway.plan.stored import fingerprint
+from rampway.rollout.record import Release
+from rampway.steps.opening import prepare
+from rampway.steps.planning import plan_release
+
+T = TypeVar("T")
+
+
+@dataclass
+class FleetPlan:
+    members: list[Member]
+    """The chosen ones, in order."""
+    requests: dict[Member, Request]
+    found: dict[Member, Plan | Release]
+    """A release stands for a member that is to be resumed."""
+    warnings: list[str]
+
+    def of(self, member: Member) -> Plan:
+        found = self.found[member]
+        return found if isinstance(found, Plan) else found.plan
+
+    @property
+    def changing(self) -> list[Member]:
+        return [member for member in self.members if self.of(member).changes]
+
+    @property
+    def checksum(self) -> str:
+        return fingerprint(sorted(f"{one.label} {self.of(one).checksum}" for one in self.members))
+
+
+def plan_fleet(
+    members: Sequence[Member], sites: Sites, request: Request, *, for_real: bool
+) -> FleetPlan:
+    """Raises with the problems of all members."""
+    specs = grouped(members, lambda one: one.file)
+    if request.overrides.image and len(grouped(chosen(members), lambda one: one.file)) > 1:
+        cure = "Name the images in the specs, or give one spec."
+        raise Refused(Problem("one image cannot serve several specs", cure, field="--image"))
+    request = request.model_copy(update={"checksum": None})
+    firsts = [chosen(of_spec)[0] for of_spec in specs.values() if chosen(of_spec)]
+    pins = _all(firsts, lambda first: pin(specs[first.file], sites, request)).values()
+    requests = {member: one for pinned in pins for member, one in pinned.requests.items()}
+
+    def look(member: Member) -> Plan | Release:
+        if for_real:
+            return prepare(sites[member], member.bundle, requests[member])
+        return plan_release(sites[member], member.bundle, requests[member], for_real=False)
+
+    warnings = [warning for pinned in pins for warning in pinned.warnings]
+    plan = FleetPlan(chosen(members), requests, _all(chosen(members), look), warnings)
+    if problems := list(_take_turns(plan)):
+        raise Refused(*problems)
+    plan.members = in_order(plan.members)
+    return plan
+
+
+def _all(members: Sequence[Member], work: Callable[[Member], T]) -> dict[Member, T]:
+    answers, errors = each(members, work)
+    if errors:
+        refused = all(isinstance(error, Refused) for error in errors.values())
+        raise (Refused if refused else Failed)(*labelled(errors))
+    return answers
+
+
+def labelled(errors: dict[Member, RampwayError]) -> Iterator[Problem]:
+    """Each problem once, with whose it is."""
+    owners: dict[Problem, list[str]] = {}
+    for member, error in errors.items():
+        for problem in error.problems:
+            owners.setdefault(problem, []).append(member.label)
+    for problem, (first, *others) in owners.items():
+        whose = f"{first} and {len(others)} more" if others else first
+        yield replace(problem, cause=f"[{whose}] {problem.cause}")
+
+
+def _take_turns(plan: FleetPlan) -> Iterator[Problem]:
+    """Rollouts of one Endpoints service cancel each other, and its gateways share an account."""
+    sharing = [member for member in plan.changing if _changes_api(plan.of(member))]
+    for name, members in grouped(sharing, lambda one: one.bundle.spec.endpoints_name).items():
+        for earlier, later in pairwise(members):
+            later.after.append(earlier)
+            if (api := plan.of(later).api) and api.bake_first:
+                cause = (
+                    f"the gateway of {later.label} follows every rollout of {name}, "
+                    f"so it would take the config of {earlier.label}"
+                )
+                yield later.bundle.problem("gateway", cause, f"Release it first: {later.flags}")
+
+
+def _changes_api(plan: Plan) -> bool:
+    return any(step.kind in ("api-config", "api-rollout", "gateway-grants") for step in plan.steps)

@@ -1,0 +1,74 @@
+"""Taking one run's releases back, in all their regions at once."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rampway.errors import Problem, RampwayError, Refused
+from rampway.fleet.members import Member
+from rampway.fleet.order import chosen
+from rampway.fleet.results import Result, result_of
+from rampway.fleet.runs import RunRecord
+from rampway.fleet.sites import Sites, each
+from rampway.rollout import ways
+from rampway.rollout.record import Release
+from rampway.steps.retry import retrying
+from rampway.steps.rollback import rollback
+from rampway.steps.rollouts import roll_out
+
+
+def undo_last(members: Sequence[Member], sites: Sites, reason: str) -> dict[Member, Result]:
+    """The newest release of one spec, wherever it went. Regions that it never reached stay."""
+    wanted = chosen(members)
+    last, unread = each(wanted, lambda member: sites[member].journal.read().release)
+    releases = [release for release in last.values() if release]
+    if not releases:
+        cause = str(next(iter(unread.values()), "no record shows a release to roll back"))
+        cure = f"One region at a time needs no record: {wanted[-1].flags}"
+        raise Refused(Problem(cause, cure))
+    newest = max(releases, key=lambda release: release.started)
+    run_id = newest.request.fleet
+    reached = {
+        member: release
+        for member, release in last.items()
+        if release and (release is newest or (run_id and release.request.fleet == run_id))
+    }
+    results = dict.fromkeys(wanted, Result("unchanged", "The last release did not come here."))
+    for member, error in unread.items():
+        results[member] = Result("error", f"{error} Roll it back alone: {member.flags}")
+    results |= undo(reached, sites, reason)
+    each(members, lambda member: RunRecord(sites[member].journal).close(run_id))
+    return results
+
+
+def undo(releases: dict[Member, Release], sites: Sites, reason: str) -> dict[Member, Result]:
+    def back(member: Member) -> Result:
+        site, release = sites[member], releases[member]
+        now = site.journal.read().release
+        if now and now.id != release.id:
+            return Result("error", f"Not rolled back: release {now.id} has followed it.")
+        if release.outcome == "promoted" and ways.undo(release, reason).outcome == "failed":
+            return Result("promoted", "It stays: this was its first release.", release.id)
+        undone = rollback(site, reason=reason)
+        site.say(undone.summary)
+        return result_of(site.journal.read().release)
+
+    results, errors = each(list(releases), back, at_once=max(len(releases), 1))
+    for member, error in errors.items():
+        results[member] = Result("error", f"Not rolled back: {error}", releases[member].id)
+    gone = [member for member in releases if results[member].state == "rolled_back"]
+    for member, name, config_id in _shared_configs({one: releases[one] for one in gone}):
+        site = sites[member]
+        try:
+            retrying(site.clock, partial(roll_out, site.google, name, config_id))
+        except RampwayError as error:
+            results[member] = Result("error", f"Its traffic is back, but: {error}")
+    return results
+
+
+def _shared_configs(releases: dict[Member, Release]) -> list[tuple[Member, str, str]]:
+    """A later region found an earlier one's new config; only the first found the old one."""
+    found: dict[str, list[tuple[Member, str, str]]] = {}
+    for member, release in sorted(releases.items(), key=lambda pair: pair[1].started):
+        if (api := release.plan.api) and api.active_config and release.configs:
+            found.setdefault(api.name, []).append((member, api.name, api.active_config))
+    return [first for first, *others in found.values() if others]
