@@ -2,9 +2,12 @@
 
 from datetime import datetime
 
+from rampway.errors import Problem
 from rampway.google.calls import literal, timestamp
 from rampway.google.connection import Connection
 from rampway.google.discovery import DiscoveryAdapter, collection
+from rampway.google.errors import Unavailable
+from rampway.google.quota import LOG_READS, budget
 
 
 class Logs(DiscoveryAdapter):
@@ -22,6 +25,9 @@ class Logs(DiscoveryAdapter):
 
         One call and no retry: a whole project may make only 60 a minute.
         """
+        reads = budget(LOG_READS, self._connection.endpoint(self.host), self._project)
+        if not reads.try_spend(self._clock, f"{self._region}/{service}"):
+            raise Unavailable(Problem(f"it is not the turn of {service} to read the request log"))
         log = f"projects/{self._project}/logs/run.googleapis.com%2Frequests"
         conditions = [
             'resource.type="cloud_run_revision"',

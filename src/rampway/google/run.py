@@ -3,10 +3,11 @@
 The typed client drops fields it does not know, and is too slow to import for a rollback.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from rampway.google.calls import Json, segment
+from rampway.google.calls import Json, T, segment
 from rampway.google.policies import POLICY_VERSION, PolicyAdapter, members
+from rampway.google.quota import RUN_WRITES, budget
 
 _INVOKER = "roles/run.invoker"
 
@@ -90,6 +91,11 @@ class Run(PolicyAdapter):
             lambda: self._send("POST", path, {"permissions": sorted(wanted)}),
         )
         return wanted - set((held or {}).get("permissions", []))
+
+    def _write(self, what: str, call: Callable[[], T], *, role: str = "") -> T:
+        address = self._connection.endpoint(self.host)
+        budget(RUN_WRITES, address, self._project, self._region).spend(self._clock)
+        return super()._write(what, call, role=role)
 
     @property
     def _services(self) -> str:

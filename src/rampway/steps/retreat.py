@@ -3,6 +3,7 @@
 from functools import partial
 
 from rampway.errors import Failed, Problem
+from rampway.google.quota import urgently
 from rampway.plan.fields import Json, flatten
 from rampway.plan.meaning import differing
 from rampway.plan.pins import Pins
@@ -24,6 +25,7 @@ class Retreat:
         self.notes: list[str] = []
         """What a person should know of, such as another writer's change being overridden."""
 
+    @urgently()
     def run(self) -> None:
         ways, again = self._order.ways, partial(retrying, self._site.clock)
         for index, way in enumerate(ways):

@@ -19,8 +19,8 @@ def active_config(google: Google, name: str) -> str | None:
 def roll_out(google: Google, name: str, config_id: str) -> None:
     def look() -> bool | None:
         newest = next(iter(google.endpoints.rollouts(name, 1)), None)
-        if newest and newest.status in _UNDER_WAY and newest.percentages == {config_id: 100}:
-            return None
+        if newest and newest.status in _UNDER_WAY:
+            return None  # Ours, or one that ours would cancel.
         return bool(
             newest and newest.status == "SUCCESS" and newest.percentages == {config_id: 100}
         )
