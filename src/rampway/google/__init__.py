@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rampway.google.domains import Domains
     from rampway.google.endpoints import Endpoints
     from rampway.google.images import Images
+    from rampway.google.inspection import Inspection
     from rampway.google.logs import Logs
     from rampway.google.monitoring import Monitoring
     from rampway.google.prober import Prober
@@ -43,6 +44,7 @@ class Google:
     domains: Domains
     endpoints: Endpoints
     images: Images
+    inspection: Inspection
     logs: Logs
     monitoring: Monitoring
     prober: Prober

@@ -1,0 +1,100 @@
+"""Reads that only a check of a project makes: who the caller is, and who holds which role."""
+
+import base64
+import json
+from collections.abc import Iterable
+
+from rampway.google.calls import Adapter, Json, segment
+from rampway.google.connection import Connection
+from rampway.google.policies import POLICY_VERSION
+
+_AUDIENCE = "https://rampway-doctor.invalid"  # A token for this opens nothing.
+_VERSION = {"options.requestedPolicyVersion": POLICY_VERSION}
+
+
+class _Api(Adapter):
+    read_role = "roles/iam.securityReviewer"
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        super().__init__(connection)
+        self.host = f"{name}.googleapis.com"
+
+    def ask(
+        self, what: str, path: str, body: Json | None = None, query: Json | None = None
+    ) -> Json | None:
+        method = "GET" if body is None else "POST"
+        return self._find(what, lambda: self._send(method, path, body, query))
+
+
+class Inspection(Adapter):
+    host = "oauth2.googleapis.com"
+    read_role = "roles/iam.serviceAccountTokenCreator on the account that it impersonates"
+
+    def caller(self) -> str | None:
+        """Sign in, and name the caller as a policy would, if the credentials tell."""
+        self._read("sign in", self._connection.access_token, attempts=3)
+        credentials = self._connection.credentials
+        email = getattr(credentials, "service_account_email", None) or _email_in(
+            getattr(credentials, "id_token", None) or self.own_id_token()
+        )
+        if not email:
+            return None
+        return f"{'serviceAccount' if email.endswith('.gserviceaccount.com') else 'user'}:{email}"
+
+    def own_id_token(self) -> str | None:
+        return self._read("get an ID token", lambda: self._connection.own_id_token(_AUDIENCE))
+
+    def default_build_account(self, location: str) -> str | None:
+        path = f"/v1/projects/{self._project}/locations/{segment(location)}/defaultServiceAccount"
+        found = self._api("cloudbuild").ask("read the default build account", path) or {}
+        return str(found.get("serviceAccountEmail", "")).rpartition("/")[2] or None
+
+    def held_on_bucket(self, bucket: str, permissions: Iterable[str]) -> set[str] | None:
+        """None if there is no such bucket."""
+        path = f"/storage/v1/b/{segment(bucket)}/iam/testPermissions"
+        what, query = f"check permissions on gs://{bucket}", {"permissions": sorted(permissions)}
+        found = self._api("storage").ask(what, path, query=query)
+        return None if found is None else set(found.get("permissions", []))
+
+    def may_mint_for(self, account: str) -> bool:
+        path = f"/v1/projects/-/serviceAccounts/{segment(account)}:testIamPermissions"
+        body = {"permissions": ["iam.serviceAccounts.getOpenIdToken"]}
+        found = self._api("iam").ask(f"check permissions on {account}", path, body)
+        return bool(found and found.get("permissions"))
+
+    def secret_exists(self, project: str, secret: str) -> bool:
+        path = f"/v1/projects/{segment(project)}/secrets/{segment(secret)}"
+        return self._api("secretmanager").ask(f"read the secret {secret}", path) is not None
+
+    def project_policy(self, project: str) -> Json:
+        path = f"/v3/projects/{segment(project)}:getIamPolicy"
+        body = {"options": {"requestedPolicyVersion": POLICY_VERSION}}
+        return self._api("cloudresourcemanager").ask(f"read {project}'s policy", path, body) or {}
+
+    def secret_policy(self, project: str, secret: str) -> Json:
+        path = f"/v1/projects/{segment(project)}/secrets/{segment(secret)}:getIamPolicy"
+        return self._api("secretmanager").ask(f"read {secret}'s policy", path, None, _VERSION) or {}
+
+    def bucket_policy(self, bucket: str) -> Json:
+        path = f"/storage/v1/b/{segment(bucket)}/iam"
+        query = {"optionsRequestedPolicyVersion": POLICY_VERSION}
+        return self._api("storage").ask(f"read {bucket}'s policy", path, None, query) or {}
+
+    def repository_policy(self, repository: str) -> Json:
+        parent = f"/v1/projects/{self._project}/locations/{self._region}"
+        path = f"{parent}/repositories/{segment(repository)}:getIamPolicy"
+        what = f"read {repository}'s policy"
+        return self._api("artifactregistry").ask(what, path, None, _VERSION) or {}
+
+    def _api(self, name: str) -> _Api:
+        return _Api(self._connection, name)
+
+
+def _email_in(token: str | None) -> str | None:
+    """The token came straight from its issuer, so its signature needs no check."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode((token or "").split(".")[1] + "=="))
+    except (IndexError, ValueError):
+        return None
+    email: str | None = claims.get("email")
+    return email
