@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": ("demo:demo", "See three releases on the sandbox, with nothing to set up."),
     "init": ("specs:init", "Write a starter spec."),
     "validate": ("specs:validate", "Check a spec and its files, offline."),
+    "doctor": ("doctor:doctor", "Check credentials, APIs and roles. Writes nothing."),
     "plan": ("releasing:plan", "Show what a release would change. Writes nothing."),
     "release": ("releasing:release", "Release the spec, or resume its unfinished release."),
     "status": ("watching:status", "Show the release, what serves, and why."),
