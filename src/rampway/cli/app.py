@@ -32,6 +32,8 @@ COMMANDS = {
     "revision delete": ("revisions:delete", "Delete revisions that nothing needs."),
     "traffic set": ("revisions:set_", "Split traffic by revision or tag."),
     "traffic show": ("revisions:show", "Show the split that serves."),
+    "listen": ("listening:listen", "Release and roll back on Pub/Sub messages."),
+    "inbox": ("listening:inbox", "Show what the listener did with its messages."),
     "backtest": ("backtest:backtest", "Replay past counts through the error gate."),
     "schema": ("editors:schema", "Print the JSON Schema of a spec, for editors."),
     "completion": ("editors:completion", "Print a completion script for a shell."),

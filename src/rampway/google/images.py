@@ -80,6 +80,20 @@ class Images(Adapter):
             raise GoogleError(problem, http_status=404, status="NOT_FOUND", message=problem.cause)
         return name.tag
 
+    def uploads(self, repository: str) -> dict[str, float]:
+        """When each digest was pushed. Only Google's registries say."""
+        url = f"{_parse(repository).url}/tags/list"
+        if not _is_google(url):
+            return {}
+        listing = self._find(
+            f"list the images of {repository}", lambda: self._get(url, "application/json").json()
+        )
+        return {
+            digest: int(manifest["timeUploadedMs"]) / 1000
+            for digest, manifest in (listing or {}).get("manifest", {}).items()
+            if str(manifest.get("timeUploadedMs")).isdecimal()
+        }
+
     def _get(self, url: str, accept: str) -> requests.Response:
         for _ in range(_MAX_REDIRECTS + 1):
             reply = self._get_signed_in(url, accept)

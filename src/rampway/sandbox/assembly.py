@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rampway.sandbox import (
     accounts,
     controls,
+    notifications,
     pubsub,
     registry,
     resource_manager,
@@ -25,6 +26,7 @@ MODULES: list[Callable[[Router, World], None]] = [
     service_usage.install,
     secret_manager.install,
     pubsub.install,
+    notifications.install,
     v2.install,
     v1.install,
     front.install,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -67,6 +67,7 @@ class Image:
     env: Mapping[str, str] = field(default_factory=dict)
     child: "Image | None" = None  # an index's linux/amd64 image
     deleted: bool = False
+    uploaded_ms: int | None = None  # unknown for one that exists without a push
 
     @property
     def pinned(self) -> str:
@@ -86,6 +87,7 @@ class Images:
         self.tags: dict[str, dict[str, Image]] = {}  # by repository, then tag
         self._digests: dict[str, Image] = {}  # by pinned reference
         self._pushes = 0
+        self.on_push: list[Callable[[Image, str], None]] = []  # with the tag
         for tags in ESPV2_TAGS:
             image = self._make(ESPV2_REPOSITORY, tags[-1], Behaviour())
             self.tags.setdefault(ESPV2_REPOSITORY, {}).update(dict.fromkeys(tags, image))
@@ -122,7 +124,13 @@ class Images:
             each.files = {**(base.files if base else {}), **(files or {})}
             each.env = {**(base.env if base else {}), **(env or {})}
         self.tags.setdefault(repository, {})[tag] = image
+        for listener in self.on_push:
+            listener(image, tag)
         return image
+
+    def pushed(self, repository: str) -> list[Image]:
+        images = self._digests.values()
+        return [i for i in images if i.repository == repository and i.uploaded_ms and not i.deleted]
 
     def _make(
         self,

@@ -75,4 +75,8 @@ class _Registry:
             for tag, image in tags.items():
                 entry = {"mediaType": image.media_type, "tag": []}
                 reply["manifest"].setdefault(image.digest, entry)["tag"].append(tag)
+            for image in self._world.images.pushed(f"{request.host}/{repo}"):
+                entry = {"mediaType": image.media_type, "tag": []}
+                entry = reply["manifest"].setdefault(image.digest, entry)
+                entry["timeUploadedMs"] = str(image.uploaded_ms)
         return reply

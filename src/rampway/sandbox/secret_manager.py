@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from functools import partial
 
+from rampway.sandbox.notifications import version_changed
 from rampway.sandbox.router import Router
 from rampway.sandbox.wire import ApiError, Json, Request, invalid, page, timestamp
 from rampway.sandbox.world import World
@@ -173,6 +174,7 @@ class Secrets:
                 raise invalid("Checksum mismatch.")
             fields["clientSpecifiedPayloadChecksum"] = True
         secret.versions.append(_Version(fields, data))
+        version_changed(self._world, secret.fields, fields, "add")
         return secret.versions[-1].view(request)
 
     def list_versions(self, request: Request) -> Json:
@@ -195,13 +197,15 @@ class Secrets:
 
     def set_state(self, request: Request) -> Json:
         verb = request.params["verb"]
-        version = self._admit(request, f"versions.{verb}").version(request.params["version"])
+        secret = self._admit(request, f"versions.{verb}")
+        version = secret.version(request.params["version"])
         if version.fields["state"] == "DESTROYED":
             raise ApiError("FAILED_PRECONDITION", "The secret version is in DESTROYED state.")
         state = {"enable": "ENABLED", "disable": "DISABLED", "destroy": "DESTROYED"}[verb]
         version.fields |= {"state": state, **self._etag()}
         if verb == "destroy":
             version.fields["destroyTime"], version.data = timestamp(self._world.now), b""
+        version_changed(self._world, secret.fields, version.fields, verb)
         return version.view(request)
 
     def get_policy(self, request: Request) -> Json:

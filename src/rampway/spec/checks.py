@@ -39,6 +39,7 @@ def check(bundle: Bundle) -> list[Problem]:
         *_under("gateway", _run_service(spec.gateway) if spec.gateway else iter(())),
         *_gateway(spec),
         *_rollout(spec),
+        *_triggers(spec),
     ]
     return [bundle.problem(*finding) for finding in findings]
 
@@ -154,6 +155,14 @@ def _gateway(spec: Spec) -> Iterator[Finding]:
         if name.startswith("ENDPOINTS_SERVICE_"):
             cause = "Rampway builds the API's config into the gateway's image"
             yield f"gateway.env.{name}", cause, "Remove it; the name goes in endpoints_name."
+
+
+def _triggers(spec: Spec) -> Iterator[Finding]:
+    rules = spec.triggers
+    needs_images = rules.push or rules.build or (rules.schedule and rules.schedule.tag)
+    if needs_images and not (rules.repository or spec.service.image):
+        cure = "Set it to the image's name, with no tag."
+        yield "triggers.repository", "without service.image, no image is allowed", cure
 
 
 def _rollout(spec: Spec) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from rampway.spec.rollout import Rollout
 from rampway.spec.service import RunService, Service
+from rampway.spec.triggers import Triggers
 from rampway.spec.values import Lower, Model, Text
 
 HostName = Annotated[Lower, AfterValidator(lambda name: name.removesuffix("."))]
@@ -91,6 +92,8 @@ class Spec(Model):
     """How a change takes over."""
     domains: tuple[Domain, ...] = ()
     """Custom domains."""
+    triggers: Triggers = Field(default_factory=Triggers)
+    """Which Pub/Sub messages may start what."""
 
     @property
     def gateway_name(self) -> str | None:

@@ -34,9 +34,16 @@ class Undone:
 
 
 def rollback(
-    site: Site, *, to: str | None = None, reason: str = "Rolled back on request."
+    site: Site,
+    *,
+    to: str | None = None,
+    reason: str = "Rolled back on request.",
+    only: str | None = None,
 ) -> Undone:
-    """Undo the running or the last release, or go back to the release or revision named `to`."""
+    """Undo the running or the last release, or go back to the release or revision named `to`.
+
+    With `only`, it is refused unless that is the release which it would undo.
+    """
     record = _briefly(site.journal.read)
     notes = [] if record else ["The store could not be read, so this went by the annotations."]
     services = _services(site)
@@ -52,6 +59,8 @@ def rollback(
         return Undone(
             release, f"Release {release} is already rolled back; --to goes further.", notes
         )
+    if only not in (None, order.release):
+        raise Refused(Problem(f"release {order.release} has begun since", "See `rampway status`."))
     _check_target(site, order, services)
     notes += carry_out(site, order, store=record is not None)
     if order.outcome == "failed":

@@ -8,6 +8,7 @@ from rampway.sandbox.endpoints.buckets import Buckets
 from rampway.sandbox.endpoints.build_rules import account_of, prepared
 from rampway.sandbox.endpoints.build_worker import Failure, Worker, step_failure
 from rampway.sandbox.endpoints.operations import Operations, typed
+from rampway.sandbox.notifications import build_changed
 from rampway.sandbox.router import Router
 from rampway.sandbox.wire import ApiError, Json, Request, invalid, page, timestamp
 from rampway.sandbox.world import World
@@ -84,6 +85,7 @@ class Builds:
         }
         job = _Job(build, operation, account, source, self._fates.pop(0) if self._fates else "")
         self._jobs[build["name"]] = job
+        build_changed(world, build)
         world.after("build.queue", lambda: self._start(job))
         return world.part(Operations).add(operation, project.id, "cloudbuild.operations.get")
 
@@ -159,6 +161,7 @@ class Builds:
             return
         world = self._world
         job.build.update(status="WORKING", startTime=timestamp(world.now))
+        build_changed(world, job.build)
         limit, needed = float(job.build["timeout"].rstrip("s")), world.durations["build.work"]
         if limit < needed:
             job.fate = "TIMEOUT"
@@ -179,6 +182,7 @@ class Builds:
 
     def _end(self, job: _Job, status: str) -> None:
         job.build.update(status=status, finishTime=timestamp(self._world.now))
+        build_changed(self._world, job.build)
         job.source, job.operation["done"] = None, True
         if status == "SUCCESS":
             job.operation["response"] = typed(f"{API}.Build", job.build)

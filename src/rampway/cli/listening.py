@@ -1,0 +1,65 @@
+"""`listen` and `inbox`."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from rampway.cli.options import ANYWHERE, ServiceOptions
+from rampway.errors import Refused
+from rampway.spec.bundle import load_bundle, load_spec
+from rampway.spec.checks import check
+from rampway.steps.site import open_site
+from rampway.triggers.inbox import Inbox
+from rampway.triggers.mailbox import Mailbox, line
+
+
+def listen(*, create: bool = False, once: bool = False, options: ServiceOptions = ANYWHERE) -> None:
+    """Release and roll back on the Pub/Sub messages that the spec's `triggers` allow.
+
+    Parameters
+    ----------
+    create: First create the subscriptions and topics that are missing.
+    once: Act on the messages that are there, then exit.
+    """
+    from rampway.flows.triggered import FlowCarrier
+    from rampway.triggers.listener import Listener
+
+    load = partial(load_bundle, *options.choice)
+    bundle = load()
+    if problems := check(bundle):
+        raise Refused(*problems)
+    if not bundle.spec.triggers.rules:
+        cure = 'Add a rule, such as `push: {tags: "v*"}`.'
+        raise Refused(bundle.problem("triggers", "there is nothing to listen for", cure))
+    options.follow()
+    site = open_site(bundle.spec)
+    listener = Listener(site, FlowCarrier(), load)
+    if create:
+        listener.create()
+    listener.run(once=once)
+    now = listener.mailbox.read()
+    options.show(_document(now), _summary(now))
+
+
+def inbox(*, options: ServiceOptions = ANYWHERE) -> None:
+    """Show what the listener did with its latest messages, and what is waiting."""
+    now = Mailbox(open_site(load_spec(*options.choice).spec)).read()
+    log = [f"{datetime.fromtimestamp(one.at, UTC):%F %T}  {line(one)}" for one in now.log]
+    options.show(_document(now), [*log, *_summary(now)])
+
+
+def _document(now: Inbox) -> dict[str, object]:
+    jobs = {
+        name: job and {"causes": job.causes, "image": job.candidate and job.candidate.image}
+        for name, job in (("running", now.running), ("waiting", now.waiting))
+    }
+    return jobs | now.model_dump(mode="json", include={"undos", "counts", "log"})
+
+
+def _summary(now: Inbox) -> list[str]:
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(now.counts.items()))
+    return [
+        f"So far: {counts or 'no messages'}.",
+        *(f"Rolling back {undo.release} for {undo.what}." for undo in now.undos),
+        *([f"Running: {now.running.what}."] if now.running else []),
+        *([f"Waiting: {now.waiting.what}."] if now.waiting else []),
+    ]

@@ -1,0 +1,207 @@
+"""Carrying out what the inbox holds. Each step looks first, so any of them can be cut off."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+from typing import Protocol
+
+from rampway.errors import Problem, Refused, Transient
+from rampway.google.errors import Unavailable
+from rampway.plan.fields import IMAGE
+from rampway.plan.model import Request
+from rampway.plan.pins import digest_in, repository_of
+from rampway.rollout.decide import LOOK_EVERY
+from rampway.rollout.record import Release
+from rampway.spec.bundle import Bundle
+from rampway.spec.service import RunService
+from rampway.steps import cloudrun
+from rampway.steps.driver import keep_watch
+from rampway.steps.lease import Busy, live_lease
+from rampway.steps.rollback import catch_up, rollback
+from rampway.steps.site import Site
+from rampway.store import StoreUnavailable
+from rampway.triggers.inbox import Candidate, Inbox, Job, Undo, Verdict
+from rampway.triggers.judging import outdated
+from rampway.triggers.mailbox import Mailbox
+from rampway.triggers.reading import allowed_repository
+
+_LOOK_BACK = 20
+_PASSING = (Unavailable, StoreUnavailable, Transient)
+_UNCHANGED = "There was nothing to change."
+
+
+@dataclass(frozen=True)
+class RunEnd:
+    """How a deployment's run ended without having begun a release."""
+
+    said: str
+    worth_another_try: bool
+
+
+class Carrier(Protocol):
+    """What runs a release. Raises Unavailable while it cannot."""
+
+    def submit(self, bundle: Bundle, request: Request, key: str) -> str | None:
+        """The ID of a deployment's run, the same for the same key; None if there is no such way."""
+
+    def end_of(self, run_id: str) -> RunEnd | None:
+        """None until the run has ended."""
+
+    def run(self, site: Site, bundle: Bundle, request: Request, found: Release | None) -> object:
+        """In this process, until the release ends or waits for a person."""
+
+
+class Dispatcher:
+    def __init__(
+        self, site: Site, mailbox: Mailbox, carrier: Carrier, load: Callable[[], Bundle]
+    ) -> None:
+        self._site, self._mailbox, self._carrier, self._load = site, mailbox, carrier, load
+        self._watched = 0.0
+        self._undoing = threading.Lock()
+
+    def undo(self) -> bool:
+        """Make one rollback that is due. It can run beside `step`."""
+        with self._undoing:
+            if undos := self._mailbox.read().undos:
+                verdict, said = self._roll_back(undos[0])
+                now = self._site.clock.now()
+                self._mailbox.update(lambda inbox: inbox.undone(undos[0], verdict, said, now))
+        return bool(undos)
+
+    def step(self) -> bool:
+        """Take the releases as far as is possible now. False if there is only waiting to do."""
+        inbox = self._mailbox.read()
+        job = inbox.running or self._start(inbox)
+        if job is None:
+            return False
+        # Asked first: once the run has ended, any release that it began is in the record.
+        end = self._carrier.end_of(job.run_id) if job.run_id else None
+        if release := self._release_of(job):
+            return self._follow(job, release)
+        if job.run_id is None:
+            self._begin(job)
+        elif end and end.worth_another_try:
+            self._put_back(job, end.said, counts=self._last_release() == job.after)
+        elif end:
+            self._finish(job, "done", end.said)
+        return job.run_id is None or end is not None
+
+    def _roll_back(self, undo: Undo) -> tuple[Verdict, str]:
+        try:
+            undone = rollback(self._site, only=undo.release, reason=f"Rolled back for {undo.what}.")
+        except Refused as refusal:
+            said = f"Release {undo.release} was not rolled back: {refusal}"
+            self._site.announce("stuck", said, None)
+            return "dropped", said
+        return "done", undone.summary
+
+    def _start(self, inbox: Inbox) -> Job | None:
+        now = self._site.clock.now()
+        if inbox.waiting is None or inbox.waiting.not_before > now:
+            return None
+        record = catch_up(self._site)
+        if record.active or record.undoing:
+            return None
+        job_id, after = uuid.uuid4().hex[:12], record.release.id if record.release else None
+        return self._mailbox.update(lambda inbox: inbox.start(job_id, after, now)).running
+
+    def _release_of(self, job: Job) -> Release | None:
+        last = self._site.journal.read().release
+        if last is None or last.id == job.after:
+            return None
+        since = takewhile(lambda one: one.id != job.after, self._site.journal.history())
+        for release in islice(since, _LOOK_BACK):
+            if job.id in release.request.by or (job.run_id and release.run_id == job.run_id):
+                return release
+        return None
+
+    def _follow(self, job: Job, release: Release) -> bool:
+        site, now = self._site_for(release.bundle), self._site.clock.now()
+        if release.outcome:
+            said = f"Release {release.id} {release.phase.replace('_', ' ')}. {release.reason}"
+            self._finish(job, "done", said)
+            return True
+        # The `reconcile` deployment looks after what a deployment's run began.
+        if job.run_id or release.run_id or live_lease(site.journal):
+            return False
+        with suppress(Busy):
+            if not release.hold:
+                self._carrier.run(site, release.bundle, release.request, release)
+                return True
+            if now >= self._watched + LOOK_EVERY:
+                self._watched = now
+                return keep_watch(site, release).outcome is not None
+        return False
+
+    def _begin(self, job: Job) -> None:
+        try:
+            bundle = self._fresh_bundle()
+            stale = job.candidate and self._objection(job.candidate, bundle)
+            if stale and not job.anyway:
+                return self._finish(job, "late", stale)
+            image = job.candidate.image if job.candidate and not stale else None
+            request = Request(
+                overrides=RunService(image=image),
+                automatic=True,
+                keep_image=True,
+                by=f"Pub/Sub [{job.id}]: {job.what}",
+            )
+            if run_id := self._carrier.submit(bundle, request, job.id):
+                self._mailbox.update(lambda inbox: inbox.handed_over(job.id, run_id))
+                return self._site.say(f"The Prefect run {run_id} releases {job.what}")
+            self._carrier.run(self._site_for(bundle), bundle, request, None)
+        except _PASSING as error:
+            if self._release_of(job) is None:  # So that a newer message can take its place.
+                self._put_back(job, str(error), counts=False)
+            raise
+        except Exception as error:
+            if self._release_of(job):
+                raise
+            self._site.say(f"No release began for {job.what}: {error}")
+            return self._put_back(job, str(error), counts=self._last_release() == job.after)
+        return None if self._release_of(job) else self._finish(job, "done", _UNCHANGED)
+
+    def _fresh_bundle(self) -> Bundle:
+        """Read anew, or a listener that runs for weeks would undo the changes made since."""
+        bundle = self._load()
+        old, new = (
+            (spec.project, spec.region, spec.service.name, spec.state)
+            for spec in (self._site.spec, bundle.spec)
+        )
+        if old != new:
+            cause = "the spec's project, region, service or state has changed"
+            raise Refused(Problem(cause, "Restart the listener.", file=bundle.file))
+        return bundle
+
+    def _objection(self, candidate: Candidate, bundle: Bundle) -> str:
+        google, name = self._site.google, bundle.spec.service.name
+        repository = repository_of(candidate.image)
+        if repository != allowed_repository(bundle.spec):
+            return f"{repository} is no longer the allowed repository."
+        uploaded = None
+        if candidate.uploaded:
+            live = cloudrun.read_live(google, name, google.run.service(name))
+            serving = live.running_images.get(IMAGE, "") if live.stable else ""
+            uploaded = google.images.uploads(repository).get(digest_in(serving))
+        return outdated(candidate, uploaded, islice(self._site.journal.history(), _LOOK_BACK))
+
+    def _site_for(self, bundle: Bundle) -> Site:
+        return replace(self._site, spec=bundle.spec, listeners=[*self._site.listeners])
+
+    def _last_release(self) -> str | None:
+        last = self._site.journal.read().release
+        return last.id if last else None
+
+    def _finish(self, job: Job, verdict: Verdict, said: str) -> None:
+        now = self._site.clock.now()
+        self._mailbox.update(lambda inbox: inbox.finish(job.id, verdict, said, now))
+
+    def _put_back(self, job: Job, why: str, *, counts: bool) -> None:
+        now = self._site.clock.now()
+        dropped = self._mailbox.read().counts.get("dropped")
+        inbox = self._mailbox.update(lambda inbox: inbox.put_back(job.id, why, now, counts=counts))
+        if inbox.counts.get("dropped") != dropped:
+            self._site.announce("stuck", f"No release began for {job.what}: {why}", None)

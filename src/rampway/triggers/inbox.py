@@ -1,0 +1,177 @@
+"""What the listener has been told and has yet to do. It is stored beside the service's record."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from rampway.plan.pins import digest_in
+from rampway.plan.stored import Stored, fingerprint
+from rampway.triggers.reading import Skip
+
+FORMAT = 1
+MOST_SEEN = 1000
+MOST_OF_A_VERDICT = 40
+MOST_CAUSES = 5
+TRIES = 3
+PAUSE = 60.0
+
+Verdict = Literal["accepted", "duplicate", "late", "ignored", "bad", "done", "dropped"]
+
+
+class Candidate(Stored):
+    image: str
+    """REPOSITORY@DIGEST"""
+    published: float
+    uploaded: float | None = None
+    """By the registry's account, if it keeps one."""
+
+    @property
+    def key(self) -> str:
+        return f"image {digest_in(self.image)}"
+
+    def is_before(self, other: "Candidate") -> bool:
+        # A message can be published late, or twice. The registry knows the true order.
+        if self.uploaded and other.uploaded and self.uploaded != other.uploaded:
+            return self.uploaded < other.uploaded
+        return self.published < other.published
+
+
+class Job(Stored):
+    """One release to make, for any number of messages."""
+
+    causes: list[str]
+    candidate: Candidate | None = None
+    anyway: bool = False
+    """Whether it is wanted even without its image, as for a new secret."""
+    tries: int = 0
+    not_before: float = 0
+    id: str = ""
+    """Given when it starts, and new for each try."""
+    after: str | None = None
+    """The service's last release at that time."""
+    run_id: str | None = None
+
+    @property
+    def what(self) -> str:
+        return "; ".join(self.causes)
+
+
+class Undo(Stored):
+    release: str
+    what: str
+
+
+class Entry(Stored):
+    at: float
+    verdict: Verdict
+    what: str
+    rule: str = ""
+    message: str = ""
+    """Pub/Sub's ID for it. The data is not kept: it could hold anything."""
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A message, with all that had to be looked up about it."""
+
+    rule: str
+    message: str
+    meaning: Job | Undo | Skip
+    key: str = ""
+
+
+class Inbox(Stored):
+    format: int = FORMAT
+    writes: list[str] = []
+    """Marks of the last few writes, by which a writer that got no reply knows its own."""
+    waiting: Job | None = None
+    running: Job | None = None
+    undos: list[Undo] = []
+    newest: Candidate | None = None
+    seen: list[str] = []
+    """Fingerprints of the latest events, oldest first."""
+    counts: dict[str, int] = {}
+    log: list[Entry] = []
+
+    def admit(self, arrival: Arrival, now: float) -> None:
+        meaning = arrival.meaning
+        verdict: Verdict = "accepted"
+        key = arrival.key or f"message {arrival.rule} {arrival.message}"
+        if isinstance(meaning, Skip):
+            if any((one.rule, one.message) == (arrival.rule, arrival.message) for one in self.log):
+                return
+            verdict = meaning.verdict
+        elif fingerprint(key) in self.seen:
+            verdict = "duplicate"
+        elif isinstance(meaning, Undo):
+            if all(one.release != meaning.release for one in self.undos):
+                self.undos.append(meaning)
+        elif meaning.candidate and self.newest and meaning.candidate.is_before(self.newest):
+            verdict = "late"
+        else:
+            self.newest = meaning.candidate or self.newest
+            self.waiting = _merged(self.waiting, meaning)
+        if verdict == "accepted" or (isinstance(meaning, Skip) and arrival.key):
+            self.seen = [*dict.fromkeys([*self.seen, fingerprint(key)])][-MOST_SEEN:]
+        self.note(now, verdict, meaning.what, arrival.rule, arrival.message)
+
+    def start(self, job_id: str, after: str | None, now: float) -> None:
+        """A rollback goes first, and one release runs at a time."""
+        job = self.waiting
+        if job and job.not_before <= now and not (self.running or self.undos):
+            self.running, self.waiting = job.model_copy(update={"id": job_id, "after": after}), None
+
+    def handed_over(self, job_id: str, run_id: str) -> None:
+        if self.running and self.running.id == job_id:
+            self.running.run_id = run_id
+
+    def finish(self, job_id: str, verdict: Verdict, outcome: str, now: float) -> None:
+        if self.running and self.running.id == job_id:
+            self.note(now, verdict, f"{outcome} For {self.running.what}.")
+            self.running = None
+
+    def put_back(self, job_id: str, why: str, now: float, *, counts: bool = True) -> None:
+        """The job began no release. After its last try, a new message may ask for it again."""
+        job = self.running
+        if job is None or job.id != job_id:
+            return
+        tries = job.tries + counts
+        if tries < TRIES:
+            later = {"tries": tries, "not_before": now + PAUSE * tries, "id": "", "run_id": None}
+            job = job.model_copy(update=later)
+            self.running, self.waiting = None, _merged(job, self.waiting) if self.waiting else job
+            return
+        if job.candidate:
+            self.seen = [one for one in self.seen if one != fingerprint(job.candidate.key)]
+        self.finish(job_id, "dropped", f"Gave up after {TRIES} tries: {why}", now)
+
+    def undone(self, undo: Undo, verdict: Verdict, outcome: str, now: float) -> None:
+        if undo in self.undos:
+            self.undos.remove(undo)
+            self.note(now, verdict, f"{outcome} For {undo.what}.")
+
+    def note(
+        self, at: float, verdict: Verdict, what: str, rule: str = "", message: str = ""
+    ) -> None:
+        """Each verdict has its own room, so that a noisy topic pushes out nothing that matters."""
+        self.counts[verdict] = self.counts.get(verdict, 0) + 1
+        self.log.append(Entry(at=at, verdict=verdict, what=plain(what), rule=rule, message=message))
+        if Counter(one.verdict for one in self.log)[verdict] > MOST_OF_A_VERDICT:
+            self.log.remove(next(one for one in self.log if one.verdict == verdict))
+
+
+def plain(text: str, most: int = 400) -> str:
+    """Text from a message, made fit to store and show."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text[:most])
+
+
+def _merged(old: Job | None, new: Job) -> Job:
+    if old is None:
+        return new
+    # Of a burst of images only the last is released, so the others are no cause.
+    causes = new.causes if new.candidate and not old.anyway else [*old.causes, *new.causes]
+    return Job(
+        causes=[*dict.fromkeys(causes)][-MOST_CAUSES:],
+        candidate=new.candidate or old.candidate,
+        anyway=old.anyway or new.anyway,
+    )

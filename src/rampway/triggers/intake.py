@@ -1,0 +1,155 @@
+"""Taking messages in: pull, look up, store, and only then acknowledge."""
+
+from contextlib import suppress
+from functools import cache, cached_property
+
+from rampway.errors import Problem, RampwayError, Refused
+from rampway.google.errors import Denied, GoogleError, Unavailable
+from rampway.google.pubsub import ACK_DEADLINE, Delivery
+from rampway.plan.pins import digest_in
+from rampway.spec.triggers import Kind
+from rampway.steps.site import Site
+from rampway.triggers.inbox import Arrival, Candidate, Inbox, Job, plain
+from rampway.triggers.judging import blame
+from rampway.triggers.mailbox import Mailbox
+from rampway.triggers.reading import Alarm, Skip, Wish, read
+
+_AGAIN_IN = 10
+
+
+class Intake:
+    """For one rule of the spec."""
+
+    def __init__(self, site: Site, mailbox: Mailbox, kind: Kind) -> None:
+        spec = site.spec
+        self._site, self._mailbox, self._pubsub = site, mailbox, site.google.pubsub
+        self.kind, self._rule = kind, spec.triggers.rules[kind]
+        name = self._rule.subscription or f"rampway-{spec.service.name}-{spec.region}-{kind}"
+        self.subscription = self._pubsub.path("subscriptions", name)
+        self.topic = self._pubsub.path("topics", self._rule.topic)
+
+    def create(self) -> None:
+        """The subscription, and its topic if that is missing too."""
+        attached = self._pubsub.topic_of(self.subscription)
+        if attached is None:
+            try:
+                self._pubsub.subscribe(self.subscription, self.topic)
+            except GoogleError as error:
+                if error.http_status != 404:
+                    raise
+                self._pubsub.create_topic(self.topic)
+                self._site.say(f"Created {self.topic}")
+                self._pubsub.subscribe(self.subscription, self.topic)
+            self._site.say(f"Created {self.subscription}")
+        elif not _same_topic(attached, self.topic):
+            cause = f"{self.subscription} is attached to {attached}, not {self.topic}"
+            field = f"triggers.{self.kind}.subscription"
+            raise Refused(Problem(cause, "Delete it, or name another.", field=field))
+
+    def receive(self, *, wait: bool) -> int:
+        """One batch; returns its size. What cannot be stored now is delivered again."""
+        batch = self._pull(wait)
+        if not batch:
+            return 0
+        stored: list[Delivery] = []
+        try:
+            self._hold(batch, ACK_DEADLINE * 2)
+            arrivals, trouble = self._look_up(batch)
+            now = self._site.clock.now()
+
+            def admit(inbox: Inbox) -> None:
+                for _, arrival in arrivals:
+                    inbox.admit(arrival, now)
+
+            self._mailbox.update(admit)
+            if stored := [delivery for delivery, _ in arrivals]:
+                self._pubsub.acknowledge(self.subscription, stored)
+            if trouble:
+                raise trouble
+        finally:
+            self._hold([one for one in batch if one not in stored], _AGAIN_IN)
+        return len(batch)
+
+    def _pull(self, wait: bool) -> list[Delivery]:
+        try:
+            return self._pubsub.pull(self.subscription, wait=wait)
+        except GoogleError as error:
+            if error.http_status != 404:
+                raise
+            cause = f"there is no subscription {self.subscription}"
+            raise Refused(Problem(cause, "Run `rampway listen --create`.")) from None
+
+    def _hold(self, deliveries: list[Delivery], seconds: int) -> None:
+        with suppress(RampwayError):  # At worst they come again, and are known as duplicates.
+            if deliveries:
+                self._pubsub.extend(self.subscription, deliveries, seconds)
+
+    def _look_up(
+        self, batch: list[Delivery]
+    ) -> tuple[list[tuple[Delivery, Arrival]], RampwayError | None]:
+        """With the error that kept some from being judged; those are left out."""
+        registry, trouble = _Registry(self._site), None
+        arrivals = []
+        for one in sorted(batch, key=lambda one: one.published):
+            meaning = read(self._site.spec, self._number, self._rule, one.data, one.attributes)
+            if trouble and isinstance(meaning, Wish) and meaning.image:
+                continue
+            try:
+                arrivals.append((one, self._arrival(one, meaning, registry)))
+            except RampwayError as error:
+                trouble = error
+        return arrivals, trouble
+
+    def _arrival(
+        self, one: Delivery, meaning: Wish | Alarm | Skip, registry: "_Registry"
+    ) -> Arrival:
+        if isinstance(meaning, Alarm):
+            blamed = blame(meaning, self._site.journal.read().release, self._site.clock.now())
+            return Arrival(self.kind, one.id, blamed, meaning.key)
+        if isinstance(meaning, Skip):
+            return Arrival(self.kind, one.id, meaning, meaning.key)
+        causes = [plain(meaning.what)]
+        if meaning.image is None:
+            return Arrival(self.kind, one.id, Job(causes=causes, anyway=True), meaning.key)
+        found = registry.pin(meaning, one.published)
+        if isinstance(found, Skip):
+            return Arrival(self.kind, one.id, found)
+        return Arrival(self.kind, one.id, Job(causes=causes, candidate=found), found.key)
+
+    @cached_property
+    def _number(self) -> str:
+        return self._site.google.projects.number()
+
+
+class _Registry:
+    """What the registry says during one batch."""
+
+    def __init__(self, site: Site) -> None:
+        self._resolve = cache(site.google.images.resolve)
+        self._uploads = cache(site.google.images.uploads)
+
+    def pin(self, wish: Wish, published: float) -> Candidate | Skip:
+        """A message is only believed as far as the registry bears it out."""
+        name = wish.image
+        assert name is not None
+        try:
+            image = self._resolve(str(name))
+        except (Denied, Unavailable):
+            raise
+        except (GoogleError, Refused) as error:
+            return Skip(f"{wish.what}: {error}", "bad")
+        if image is None:
+            return Skip(f"{wish.what}: there is no such image", "bad")
+        if name.digest and name.digest not in image.digests:
+            return Skip(f"{wish.what}: that tag now points at another image", "late")
+        digest = digest_in(image.reference)
+        if digest not in self._uploads(name.repository) and self._uploads(name.repository):
+            self._uploads.cache_clear()  # It was pushed since this batch began.
+        uploaded = self._uploads(name.repository).get(digest)
+        return Candidate(image=image.reference, published=published, uploaded=uploaded)
+
+
+def _same_topic(found: str, wanted: str) -> bool:
+    """Google answers with the project's ID, also where the spec has its number."""
+    by_number = wanted.split("/")[1].isdecimal()
+    return found == wanted or (by_number and found.split("/")[2:] == wanted.split("/")[2:])

@@ -1,0 +1,68 @@
+"""One service's inbox in the store."""
+
+import json
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from rampway.errors import Problem, Refused
+from rampway.steps.site import Site
+from rampway.store import Conflict, Stored
+from rampway.triggers.inbox import FORMAT, Entry, Inbox
+
+_RACES = 50
+_MARKS = 16
+
+
+class Mailbox:
+    def __init__(self, site: Site) -> None:
+        self._site, self._store = site, site.journal.store
+        self._key = f"{site.journal.prefix}/inbox.json"
+        self._lock = threading.Lock()
+
+    def read(self) -> Inbox:
+        return self._parse(self._store.read(self._key))
+
+    def update(self, change: Callable[[Inbox], object]) -> Inbox:
+        """Returns once the change is stored. It runs again if another process wrote first."""
+        mark = uuid.uuid4().hex[:12]
+        with self._lock:
+            for _ in range(_RACES):
+                with suppress(Conflict):
+                    return self._swap(change, mark)
+            return self._swap(change, mark)
+
+    def _swap(self, change: Callable[[Inbox], object], mark: str) -> Inbox:
+        stored = self._store.read(self._key)
+        inbox = self._parse(stored)
+        if mark in inbox.writes:
+            return inbox
+        old = inbox.model_copy(deep=True)
+        change(inbox)
+        if inbox != old:
+            inbox.writes = [*inbox.writes, mark][-_MARKS:]
+            body = inbox.model_dump_json().encode()
+            self._store.write(self._key, body, expected=stored.version if stored else None)
+            for entry in inbox.log:
+                if entry.verdict != "ignored" and entry not in old.log:
+                    self._site.say(line(entry))
+        return inbox
+
+    def _parse(self, stored: Stored | None) -> Inbox:
+        """A newer or damaged inbox is refused, and so never written over."""
+        if stored is None:
+            return Inbox()
+        cause, cure = "this inbox is damaged", "Restore it, or move it away to start afresh."
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            body = json.loads(stored.body)
+            if body["format"] <= FORMAT:
+                return Inbox.model_validate(body)
+            cause = f"this inbox has format {body['format']}, and this Rampway reads up to {FORMAT}"
+            cure = "Upgrade Rampway."
+        raise Refused(Problem(cause, cure, file=f"{self._store.location}/{self._key}"))
+
+
+def line(entry: Entry) -> str:
+    source = f" ({entry.rule} message {entry.message})" if entry.message else ""
+    return f"{entry.verdict}: {entry.what}{source}"

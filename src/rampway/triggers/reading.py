@@ -1,0 +1,231 @@
+"""What one message asks for, under the spec's rules."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from rampway.plan.espv2 import IMAGE_NAME
+from rampway.plan.pins import repository_of
+from rampway.plan.wanted import secrets_named
+from rampway.spec import triggers as rules
+from rampway.spec.model import Spec
+from rampway.triggers import shapes
+from rampway.triggers.shapes import Malformed, decode
+
+_IMAGE = re.compile(rf"({rules.REPOSITORY})(?::({rules.TAG}))?(?:@(sha256:[0-9a-f]{{64}}))?")
+_SIGNATURE = re.compile(r"sha256-[0-9a-f]{64}(\..+)?")
+_VERSION = re.compile(r"projects/([^/]+)(/locations/[^/]+)?/secrets/([\w-]+)/versions/(\d+)")
+
+
+class ImageName(NamedTuple):
+    repository: str
+    tag: str = ""
+    digest: str = ""
+
+    def __str__(self) -> str:
+        """By tag if it has one."""
+        return f"{self.repository}:{self.tag}" if self.tag else f"{self.repository}@{self.digest}"
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A release: of `image`, or else on the image that serves."""
+
+    what: str
+    image: ImageName | None = None
+    key: str = ""
+    """Equal for two messages about the same event."""
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A rollback: of `release`, or else of the one that had traffic at `since`."""
+
+    what: str
+    key: str
+    release: str | None = None
+    since: float = 0
+    within: float = 0
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Skip:
+    what: str
+    verdict: Literal["ignored", "bad", "late"] = "ignored"
+    key: str = ""
+    """An event that is over, so that no later message about it counts."""
+
+
+Meaning = Wish | Alarm | Skip
+
+
+def allowed_repository(spec: Spec) -> str | None:
+    image = spec.service.image
+    return spec.triggers.repository or (repository_of(image) if image else None)
+
+
+def read(
+    spec: Spec, number: str, rule: rules.Rule, data: bytes, attributes: Mapping[str, str]
+) -> Meaning:
+    """`number` is the project's. No data or attributes can make this raise."""
+    try:
+        match rule:
+            case rules.PushRule():
+                return _push(spec, rule, decode(shapes.Push, data))
+            case rules.BuildRule():
+                return _build(spec, rule, attributes, data)
+            case rules.SecretRule():
+                return _secret(spec, number, rule, attributes)
+            case rules.AlertRule():
+                return _alert(spec, number, rule, decode(shapes.Alert, data).incident)
+            case rules.RequestRule():
+                return _request(spec, rule, decode(shapes.Asked, data))
+            case rules.ScheduleRule(tag=str(tag)):
+                image = ImageName(allowed_repository(spec) or "", tag)
+                return Wish(f"the schedule, for {image}", image)
+            case _:
+                return Wish("the schedule")
+    except Malformed as error:
+        return Skip(str(error), "bad")
+
+
+def _push(spec: Spec, rule: rules.PushRule, push: shapes.Push) -> Meaning:
+    if push.action != "INSERT":
+        return Skip("not a push")
+    pinned = _image(push.digest, "digest") if push.digest else None
+    if not push.tag:
+        if pinned is None:
+            raise Malformed("it has neither a tag nor a digest")
+        return Skip(f"a push to {pinned.repository} with no tag")
+    image = _image(push.tag, "tag")
+    if not image.tag or (pinned and not (pinned.digest and pinned.repository == image.repository)):
+        raise Malformed("its tag and digest are not those of one image")
+    image = image._replace(digest=pinned.digest if pinned else "")
+    refusal = _refusal(spec, image, rule.tags)
+    return Skip(refusal) if refusal else Wish(f"the push of {image}", image)
+
+
+def _build(
+    spec: Spec, rule: rules.BuildRule, attributes: Mapping[str, str], data: bytes
+) -> Meaning:
+    if attributes.get("status", "SUCCESS") != "SUCCESS":
+        return Skip("a build that has not succeeded")
+    build = decode(shapes.Build, data)
+    what, branch = f"build {build.id[:40]}", build.substitutions.get("BRANCH_NAME")
+    if build.status != "SUCCESS":
+        return Skip(f"{what} has not succeeded")
+    if any(re.fullmatch(r"rampway-\d{8}-\d{6}-\w+", tag) for tag in build.tags):
+        return Skip(f"{what} is Rampway's own")
+    # A fork can give its branch any name.
+    if "_PR_NUMBER" in build.substitutions:
+        return Skip(f"{what} is of a pull request")
+    if rule.branches and not (branch and _matches(branch, rule.branches)):
+        return Skip(f"{what} is of no branch in triggers.build.branches")
+    refusal = "it lists no images"
+    for built in build.results.images:
+        image = _image(f"{built.name}@{built.digest}", "results.images")
+        image = image._replace(tag=image.tag or "latest")
+        if not (refusal := _refusal(spec, image, rule.tags)):
+            return Wish(f"{what}, of {image}", image)
+    return Skip(f"{what}: {refusal}")
+
+
+def _secret(
+    spec: Spec, number: str, rule: rules.SecretRule, attributes: Mapping[str, str]
+) -> Meaning:
+    if "eventType" not in attributes:
+        raise Malformed("it has no attribute eventType")
+    if attributes["eventType"] != "SECRET_VERSION_ADD":
+        return Skip("not a new version of a secret")
+    if not (found := _VERSION.fullmatch(attributes.get("versionId", ""))):
+        raise Malformed("its attribute versionId names no version of a secret")
+    project, regional, name, version = found.groups()
+    own = (spec.project, number)
+
+    def is_there(written: str | None) -> bool:
+        if written is None or written in own or project in own:
+            return (written or spec.project) in own and project in own
+        # Another project's ID cannot be compared with its number.
+        return written == project or written.isdecimal() != project.isdecimal()
+
+    parts = filter(None, (spec.service, spec.gateway))
+    followed = [
+        secret
+        for part in parts
+        for _, secret in secrets_named(part)
+        if secret.name == name and is_there(secret.project) and not secret.version.isdecimal()
+    ]
+    if regional or not followed:
+        return Skip(f"the spec does not follow the versions of the secret {name}")
+    if rule.names and not _matches(name, rule.names):
+        return Skip(f"the secret {name} is not in triggers.secret.names")
+    # A secret that is made anew starts at version 1 again, so the time is part of the event.
+    key = f"secret {project}/{name}/{version} {attributes.get('timestamp', '')}"
+    return Wish(f"version {version} of the secret {name}", key=key)
+
+
+def _alert(spec: Spec, number: str, rule: rules.AlertRule, incident: shapes.Incident) -> Meaning:
+    labels, key = incident.resource.labels, f"incident {incident.incident_id}"
+    what = f"incident {incident.incident_id[:40]} ({incident.policy_name[:80]})"
+    if incident.state != "open":
+        return Skip(f"{what} is not open", key=key)
+    if rule.policies and not _matches(incident.policy_name, rule.policies):
+        return Skip(f"{what} is of no policy in triggers.alert.policies")
+    places = {
+        "service_name": (spec.service.name, spec.gateway_name),
+        "location": (spec.region, "global"),
+        "project_id": (spec.project, number),
+    }
+    if any(labels.get(label) and labels[label] not in ours for label, ours in places.items()):
+        return Skip(f"{what} is about another service, region or project")
+    if not (labels.get("service_name") or rule.policies):
+        return Skip(f"{what} names no service, and triggers.alert.policies is not set")
+    revision = labels.get("revision_name") or None
+    return Alarm(what, key, since=incident.started_at, within=rule.within, revision=revision)
+
+
+def _request(spec: Spec, rule: rules.RequestRule, asked: shapes.Asked) -> Meaning:
+    if asked.service != spec.service.name:
+        return Skip("a request for another service")
+    if asked.action == "rollback":
+        if not rule.rollback:
+            raise Malformed("it asks for a rollback, and triggers.request.rollback is not true")
+        # Were "the last one" allowed, a late copy would undo a later release.
+        if not asked.release or asked.image is not None:
+            raise Malformed("a rollback names a release, by its ID, and no image")
+        return Alarm("a request", f"rollback {asked.release}", release=asked.release)
+    if asked.release is not None:
+        raise Malformed("only a rollback names a release")
+    if asked.image is None:
+        return Wish("a request")
+    image = _image(asked.image, "image")
+    if not (image.tag or image.digest):
+        raise Malformed("image has neither a tag nor a digest")
+    if refusal := _refusal(spec, image, rule.tags):
+        raise Malformed(refusal)
+    return Wish(f"a request for {image}", image)
+
+
+def _image(text: str, field: str) -> ImageName:
+    if not (found := len(text) <= 1024 and _IMAGE.fullmatch(text)):
+        raise Malformed(f"{field} is not an image's name")
+    return ImageName(*found.groups(""))
+
+
+def _refusal(spec: Spec, image: ImageName, tags: Iterable[str] | None) -> str:
+    if image.repository.endswith(f"/{IMAGE_NAME}"):
+        return f"{image.repository} is a gateway's image"
+    if image.repository != allowed_repository(spec):
+        return f"{image.repository} is not the allowed repository"
+    if _SIGNATURE.fullmatch(image.tag):
+        return f"{image} is a signature or an attestation"
+    if tags and not (image.tag and _matches(image.tag, tags)):
+        return f"{image} has none of the rule's tags"
+    return ""
+
+
+def _matches(text: str, patterns: Iterable[str]) -> bool:
+    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
