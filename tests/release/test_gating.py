@@ -1,5 +1,7 @@
 """The gates on the sandbox's own traffic, metrics and logs."""
 
+import sys
+
 import pytest
 
 from rampway.steps import steer
@@ -173,6 +175,13 @@ def test_a_check_sees_the_candidate_before_traffic_and_after_each_stage(live):
     live.spec["rollout"]["checks"] = [{"call": "tests.support.checks:smoke"}]
     revision = live.promote("v2").revisions["backend"]
     assert checks.seen == [(0, revision), (20, revision), (50, revision)]
+
+
+def test_a_check_is_found_beside_the_spec(live, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (live.folder / "beside_the_spec.py").write_text("def refuse(candidate): return False")
+    live.spec["rollout"]["checks"] = [{"call": "beside_the_spec:refuse"}]
+    assert live.release("v2").phase == "rolled_back"
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """A team's own Python checks."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rampway.gates import Outcome, Verdict
@@ -48,6 +50,7 @@ def _require(session: Session, check: Check, percent: int) -> None:
     key = f"check {check.call} at {percent}%"
     if key in session.release.intents or session.release.is_approved(key):
         return
+    _let_import_from(Path(session.release.bundle.file).parent, Path.cwd())
     verdict = _run(check, _candidate(session, percent))
     if verdict.rejects:
         raise Rejected(verdict.sentence)
@@ -55,6 +58,12 @@ def _require(session: Session, check: Check, percent: int) -> None:
         raise AskPerson(Hold(kind="evidence", key=key, reason=verdict.sentence))
     session.say(verdict.sentence)
     session.intend(key)
+
+
+def _let_import_from(*folders: Path) -> None:
+    """Last on the path, so that a team's file hides no library."""
+    names = dict.fromkeys(str(folder.absolute()) for folder in folders)
+    sys.path.extend(name for name in names if name not in sys.path)
 
 
 def _candidate(session: Session, percent: int) -> Candidate:
@@ -83,8 +92,6 @@ def _run(check: Check, candidate: Candidate) -> Verdict:
         passed = getattr(import_module(module), function)(candidate) is not False
     except AssertionError as error:
         return verdict(Outcome.FAIL, f"failed ({error or 'an assertion'})")
-    except (
-        Exception
-    ) as error:  # The team's code may raise anything; that says nothing of the candidate.
+    except (Exception, SystemExit) as error:  # That says nothing of the candidate.
         return verdict(Outcome.CANNOT_MEASURE, f"could not run ({type(error).__name__}: {error})")
     return verdict(Outcome.PASS, "passed") if passed else verdict(Outcome.FAIL, "failed")
