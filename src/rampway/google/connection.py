@@ -98,7 +98,8 @@ class Connection:
 def _default_credentials() -> Credentials:
     try:
         credentials: Credentials = google.auth.default(scopes=_SCOPES)[0]
-    except GoogleAuthError as error:
+    # The last two are for a path to a folder, and to JSON that is no object.
+    except (GoogleAuthError, OSError, AttributeError) as error:
         raise Refused(
             Problem(
                 f"no usable Google Cloud credentials: {str(error).split(' To set up')[0]}",
