@@ -16,6 +16,7 @@ from rampway.errors import Problem, RampwayError, Refused
 COMMANDS = {
     "demo": ("demo:demo", "See three releases on the sandbox, with nothing to set up."),
     "init": ("specs:init", "Write a starter spec."),
+    "import": ("importing:import_", "Print a spec for a service.yaml or a live service."),
     "validate": ("specs:validate", "Check a spec and its files, offline."),
     "doctor": ("doctor:doctor", "Check credentials, APIs and roles. Writes nothing."),
     "plan": ("releasing:plan", "Show what a release would change. Writes nothing."),
@@ -34,6 +35,8 @@ COMMANDS = {
     "traffic show": ("revisions:show", "Show the split that serves."),
     "listen": ("listening:listen", "Release and roll back on Pub/Sub messages."),
     "inbox": ("listening:inbox", "Show what the listener did with its messages."),
+    "register": ("serving:register", "Save the spec and its files as a Prefect block."),
+    "serve": ("serving:serve", "Run the Prefect deployments on this machine."),
     "backtest": ("backtest:backtest", "Replay past counts through the error gate."),
     "schema": ("editors:schema", "Print the JSON Schema of a spec, for editors."),
     "completion": ("editors:completion", "Print a completion script for a shell."),
