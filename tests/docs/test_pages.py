@@ -1,0 +1,71 @@
+"""Every link resolves, every command parses, and every piece of a spec is valid."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+
+from rampway.cli.app import COMMANDS, build
+from rampway.files.tree import parse
+from rampway.spec.bundle import spec_from
+from rampway.spec.fleet import expand
+from rampway.spec.schema import spec_schema
+from tests.support.manual import FENCE, PAGES, ROOT, blocks
+
+SMALLEST = {"project": "acme-prod", "service": {"name": "orders"}}
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    def is_broken(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return not target.exists() or (anchor and anchor not in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
+    assert list(filter(is_broken, links)) == []
+
+
+def test_the_readme_lists_every_page_and_the_reference_every_command():
+    readme, reference = (ROOT / "README.md").read_text(), (ROOT / "docs/commands.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [name for name in COMMANDS if f"`{name}`" not in reference] == []
+
+
+def commands():
+    for block in blocks(language="sh"):
+        for line in block.text.replace("\\\n", " ").splitlines():
+            if found := re.match(r"(?:\w+=\S+ )*(?:uv run )?rampway ([^#>|&]*)", line):
+                yield pytest.param(shlex.split(found[1]), id=f"{block} {found[1][:30]}")
+
+
+@pytest.mark.parametrize("words", list(commands()))
+def test_a_command_parses(words):
+    command, _, _ = build().parse_args(words, print_error=False, exit_on_error=False)
+    assert command.__module__.startswith("rampway.cli.")
+
+
+def is_spec(block):
+    data = yaml.safe_load(block.text)
+    return isinstance(data, dict) and data.keys() <= spec_schema()["properties"].keys()
+
+
+@pytest.mark.parametrize("block", list(filter(is_spec, blocks(language="yaml"))), ids=str)
+def test_a_spec_or_a_part_of_one_is_valid(block):
+    text = block.text
+    if block.file_name != "rampway.yaml":
+        part = yaml.load(text, yaml.BaseLoader)
+        region = {} if "regions" in part else {"region": "europe-west1"}
+        service = SMALLEST["service"] | part.get("service", {})
+        text = yaml.safe_dump(SMALLEST | region | part | {"service": service})
+    assert [spec_from(tree) for _, tree in expand(parse(text, str(block)))]
