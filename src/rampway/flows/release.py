@@ -1,17 +1,21 @@
-"""The release flow."""
+"""The release flow of the command line, which stays with its release."""
 
 from dataclasses import dataclass
 
 from prefect import flow
-from prefect.states import Completed, Failed, State
+from prefect.states import State
 
-from rampway.errors import RampwayError, Refused
+from rampway.blocks import Notifications
+from rampway.errors import RampwayError
+from rampway.flows.outcomes import state_after, state_of
+from rampway.flows.submit import run_name
 from rampway.plan.model import Plan, Request
 from rampway.rollout.record import Release
 from rampway.spec.bundle import Bundle
 from rampway.steps.driver import drive
 from rampway.steps.site import Site, open_site
 from rampway.tasks.artifacts import publish_report
+from rampway.tasks.news import Herald
 from rampway.tasks.steps import preflight, run_as_tasks
 
 
@@ -27,7 +31,7 @@ class Job:
     error: BaseException | None = None
 
     def run(self) -> State[None]:
-        """The body of every release flow."""
+        """The flow's body."""
         try:
             self.release = preflight(self.site, self.bundle, self.request, self.found)
             if self.release:
@@ -35,26 +39,8 @@ class Job:
                 publish_report(self.release)
         except RampwayError as error:
             self.error = error
-            name = "Refused" if isinstance(error, Refused) else "Failed"
-            return Failed(name=name, message=str(error))
+            return state_after(error)
         return state_of(self.release)
-
-
-def state_of(release: Release | None) -> State[None]:
-    """Only a promotion, or having nothing to do, is a success."""
-    if release is None:
-        return Completed(name="Unchanged", message="What serves matches the spec.")
-    if release.phase == "promoted":
-        return Completed(message=release.reason)
-    if release.hold:
-        return Failed(name="WaitingForPerson", message=release.hold.reason)
-    name = "RolledBack" if release.phase == "rolled_back" else "Failed"
-    return Failed(name=name, message=release.reason)
-
-
-def run_name(service: str, image: str | None) -> str:
-    name = f"{service} {(image or '').rpartition('/')[2][:40]}".strip()
-    return name.replace("{", "").replace("}", "")  # Prefect reads the name as a template.
 
 
 def run_release(
@@ -72,7 +58,11 @@ def run_release(
     def release(service: str, image: str | None) -> State[None]:
         return job.run()
 
-    state = release(name, wanted, return_state=True)
+    job.site.listeners.append(events := Herald(job.site, Notifications))
+    try:
+        state = release(name, wanted, return_state=True)
+    finally:
+        job.site.listeners.remove(events)
     if job.error:
         raise job.error
     if state.name == "Failed" and not (job.release and job.release.outcome):

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from rampway.errors import Failed, Problem, Refused
 
+PORT = 4200
+
 
 @contextmanager
 def prefect_api(*, temporary: bool = False) -> Iterator[None]:
@@ -19,7 +21,8 @@ def prefect_api(*, temporary: bool = False) -> Iterator[None]:
 
         if process is None or (not temporary and PREFECT_API_URL.value()):
             _stop(process)
-            _check_reachable(PREFECT_API_URL.value())
+            cure = "Start it, or unset PREFECT_API_URL to release without one. Rollback needs none."
+            _check_reachable(PREFECT_API_URL.value(), cure)
             yield
             return
         import rampway.flows.release  # noqa: F401
@@ -31,6 +34,17 @@ def prefect_api(*, temporary: bool = False) -> Iterator[None]:
                 _flush()
     finally:
         _stop(process)
+
+
+@contextmanager
+def running_server() -> Iterator[None]:
+    """The server that the user has set, or else the one that `rampway serve` starts."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    url = PREFECT_API_URL.value() or f"http://127.0.0.1:{PORT}/api"
+    with temporary_settings({PREFECT_API_URL: url}):
+        _check_reachable(url, "Run `rampway serve`, or set PREFECT_API_URL to your own server.")
+        yield
 
 
 def _spawn() -> "subprocess.Popen[str]":
@@ -69,11 +83,10 @@ def _flush() -> None:
     EventsWorker.drain_all()
 
 
-def _check_reachable(url: str) -> None:
+def _check_reachable(url: str, cure: str) -> None:
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
         error = client.api_healthcheck()
     if error:
-        cure = "Start it, or unset PREFECT_API_URL to release without one. Rollback needs none."
         raise Refused(Problem(f"the Prefect server at {url} does not answer ({error})", cure))

@@ -80,7 +80,9 @@ def preflight(
     return opened[-1]
 
 
-def run_as_tasks(session: Session, steps: Sequence[Step]) -> None:
+def run_as_tasks(
+    session: Session, steps: Sequence[Step], after_each: Callable[[Release], None] | None = None
+) -> None:
     """Each step starts once those that it needs are done, so the backend and the API overlap."""
     waiting = {step.name: step for step in steps}
     done: dict[str, PrefectFuture[Any]] = {}
@@ -99,6 +101,8 @@ def run_as_tasks(session: Session, steps: Sequence[Step]) -> None:
         name, work = running.pop(future)
         done[name] = future
         stops += filter(None, [work.stopped_by])
+        if after_each:
+            after_each(session.release)
     if stops:
         raise stops[0]
 
@@ -106,7 +110,7 @@ def run_as_tasks(session: Session, steps: Sequence[Step]) -> None:
 class _ToPrefect(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(MissingContextError):
-            get_run_logger().info(record.getMessage())
+            get_run_logger().info("%s: %s", getattr(record, "service", ""), record.getMessage())
 
 
 PROGRESS.addHandler(_ToPrefect())

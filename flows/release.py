@@ -1,0 +1,12 @@
+"""The team's release flow: Rampway's, with the checks in tasks/ added for every service."""
+
+from rampway.flows.deployed import release_flow
+from rampway.spec.rollout import Check
+from tasks.smoke import smoke_test
+
+release = release_flow(
+    checks=[
+        # Take `report_only` away once the test asks for a path that your services have.
+        Check(call=f"{smoke_test.__module__}:smoke_test", when="before_traffic", report_only=True),
+    ]
+)

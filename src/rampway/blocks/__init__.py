@@ -1,0 +1,7 @@
+"""Rampway's Prefect blocks."""
+
+from rampway.blocks.credentials import Credentials
+from rampway.blocks.notifications import Notifications
+from rampway.blocks.service import Service
+
+__all__ = ["Credentials", "Notifications", "Service"]

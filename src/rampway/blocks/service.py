@@ -1,0 +1,145 @@
+"""A service's spec and files, kept in Prefect so that a worker needs no checkout."""
+
+import socket
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from prefect.blocks.core import Block
+from pydantic import Field, ValidationError
+
+from rampway.blocks.credentials import Credentials
+from rampway.blocks.lookup import documents, find, named_or_default
+from rampway.blocks.notifications import Notifications
+from rampway.errors import Problem, Refused
+from rampway.spec.bundle import Bundle
+from rampway.store import Conflict, Store
+from rampway.store.local import LocalStore
+
+FORMAT = 1
+_MARK = "mark"
+
+
+class Service(Block):
+    """A service that Rampway releases. `rampway register` writes it."""
+
+    _block_type_name = "Rampway Service"
+    _block_type_slug = "rampway-service"
+
+    credentials: str = Field(
+        "",
+        title="Credentials block",
+        description="The name of a Rampway Credentials block. Empty: the one called default, "
+        "or else the worker's own identity.",
+    )
+    notifications: str = Field(
+        "",
+        title="Notifications block",
+        description="The name of a Rampway Notifications block. Empty: the one called default.",
+    )
+    follow: bool = Field(
+        False,
+        title="Follow the image's tag",
+        description="Release whenever the spec's tag comes to point at another image.",
+    )
+    # Text, since Prefect gives keys such as $ref a meaning of its own.
+    bundle: str = Field(title="Spec and files", description="Written by `rampway register`.")
+    store_mark: str = Field(
+        "", title="Store mark", description="Tells whether a worker sees the same local store."
+    )
+    format: int = Field(FORMAT, title="Format")
+
+    def unpack(self) -> Bundle:
+        if self.format > FORMAT:
+            cause = f"this service's block has format {self.format}"
+            raise Refused(Problem(cause, "Upgrade Rampway on the worker."))
+        try:
+            return Bundle.model_validate_json(self.bundle)
+        except ValidationError:
+            raise _damaged() from None
+
+    def check_store(self, store: Store) -> None:
+        """With another machine's folder, a worker would lose the release and take no lease."""
+        if not store.shared and _read_mark(store) != self.store_mark:
+            host = self.store_mark.partition(" ")[2]
+            cause = f"the service's state is in the folder {store.location} on {host}"
+            cure = "Set `state: gs://BUCKET/PREFIX` in the spec, and register it again."
+            raise Refused(Problem(f"{cause}, which this worker cannot see", cure))
+
+
+def register(
+    bundle: Bundle,
+    name: str | None = None,
+    *,
+    credentials: str | None = None,
+    notifications: str | None = None,
+    follow: bool | None = None,
+) -> Service:
+    """Save a service, by default under its own name. What is None stays as it was."""
+    name = name or bundle.spec.service.name
+    for kind in (Credentials, Notifications):
+        kind.register_type_and_schema()
+    named_or_default(Credentials, credentials or "")
+    named_or_default(Notifications, notifications or "")
+    given = {"credentials": credentials, "notifications": notifications, "follow": follow}
+    old = _find(name)
+    fields = old.model_dump(include=set(given)) if old else {}
+    fields |= {key: value for key, value in given.items() if value is not None}
+    bundle, mark = _with_fixed_store(bundle)
+    text = bundle.model_dump_json(exclude_unset=True)
+    service = Service.model_validate(fields | {"bundle": text, "store_mark": mark})
+    service.save(name, overwrite=True)
+    return service
+
+
+def load_service(name: str) -> Service:
+    if service := _find(name):
+        return service
+    known = sorted(registered())
+    listed = ", ".join(known[:20]) + (" and more" if len(known) > 20 else "")
+    cure = (
+        f"Use one of {listed}, or run `rampway register`." if known else "Run `rampway register`."
+    )
+    raise Refused(Problem(f"no service called {name[:80]!r} is registered", cure))
+
+
+def registered() -> dict[str, dict[str, Any]]:
+    """Every service's data, by name; `service_from` checks it."""
+    return dict(documents(Service))
+
+
+def service_from(data: dict[str, Any]) -> Service:
+    try:
+        return Service.model_validate(data)
+    except ValidationError:
+        raise _damaged() from None
+
+
+def _find(name: str) -> Service | None:
+    with suppress(ValidationError):
+        return find(Service, name)
+    return None
+
+
+def _damaged() -> Refused:
+    return Refused(Problem("this service's block is damaged", "Run `rampway register` again."))
+
+
+def _with_fixed_store(bundle: Bundle) -> tuple[Bundle, str]:
+    """A worker's own RAMPWAY_HOME must not lead it to another store."""
+    from rampway.google import connect
+    from rampway.store import open_store
+
+    spec = bundle.spec
+    store = open_store(spec.state, lambda: connect(spec.project, spec.region))
+    if not isinstance(store, LocalStore):
+        return bundle, ""
+    with suppress(Conflict):
+        store.write(_MARK, f"{uuid.uuid4().hex} {socket.gethostname()}".encode(), expected=None)
+    spec = spec.model_copy(update={"state": store.location})
+    return bundle.model_copy(update={"spec": spec}), _read_mark(store) or ""
+
+
+def _read_mark(store: Store) -> str | None:
+    mark = store.read(_MARK)
+    return mark.body.decode() if mark else None

@@ -1,0 +1,68 @@
+"""`register` and `serve`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from rampway.cli.options import ANYWHERE, DEFAULTS, Options, ServiceOptions
+from rampway.errors import Problem, Refused
+from rampway.flows.naming import named_bundles
+from rampway.flows.server import PORT, running_server
+
+
+def register(
+    *,
+    name: str | None = None,
+    credentials: str | None = None,
+    notifications: str | None = None,
+    follow: Annotated[bool | None, Parameter(negative="--no-follow")] = None,
+    options: ServiceOptions = ANYWHERE,
+) -> None:
+    """Save the spec and its files as a Prefect block named for the service.
+
+    Parameters
+    ----------
+    name: In place of the service's name.
+    credentials: A Rampway Credentials block. Default: as before.
+    notifications: A Rampway Notifications block. Default: as before.
+    follow: Release whenever the image's tag moves. Default: as before.
+    """
+    bundles = named_bundles(*options.choice, name=name)
+    with running_server():
+        from rampway.blocks.service import register
+
+        for one, bundle in bundles.items():
+            register(
+                bundle, one, credentials=credentials, notifications=notifications, follow=follow
+            )
+    start = "prefect deployment run release/release --param service="
+    lines = [f"Registered {one}. Release it with: {start}{one}" for one in bundles]
+    options.show({"registered": list(bundles)}, lines)
+
+
+def serve(*, port: int = PORT, limit: int = 10, options: Options = DEFAULTS) -> None:
+    """Run the Prefect deployments on this machine, and a Prefect server if none is set.
+
+    Parameters
+    ----------
+    port: For that server, on 127.0.0.1; 0 picks a free one.
+    limit: The most runs at once. A release that waits takes no place.
+    """
+    if limit < 2:
+        cure = "Give 2 or more: the gates need a place beside a release."
+        raise Refused(Problem(f"{limit} is too few", cure, field="--limit"))
+    from prefect.settings import get_current_settings
+
+    from rampway.flows import serving
+
+    def ready() -> None:
+        now = get_current_settings()
+        lines = [
+            f"Serving Rampway's deployments. The UI is at {now.ui_url}",
+            f"export PREFECT_API_URL={now.api.url}",
+            "Add a service with `rampway register`. Ctrl-C stops this, and rolls nothing back.",
+        ]
+        options.show({"api": now.api.url, "ui": now.ui_url}, lines)
+
+    with running_server() if get_current_settings().api.url else serving.own_server(port):
+        serving.serve(ready, limit=limit)

@@ -1,0 +1,154 @@
+"""A release under a deployment. Its run suspends through long waits, and starts again from the
+top after each, so everything here first looks for what an earlier turn has done."""
+
+import uuid
+from itertools import islice
+
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.context import FlowRunContext
+from prefect.flow_runs import suspend_flow_run
+from prefect.states import State
+
+from rampway.errors import Failed, Problem, Refused
+from rampway.flows.forms import Answer
+from rampway.flows.outcomes import state_of
+from rampway.flows.registry import Registered
+from rampway.flows.runs import RELEASE_LABEL, read_run, release_of, wait_key
+from rampway.flows.submit import run_name
+from rampway.plan.model import Request
+from rampway.rollout.record import Record, Release
+from rampway.spec.bundle import Bundle
+from rampway.steps import steer
+from rampway.steps.driver import drive
+from rampway.steps.lease import Busy
+from rampway.steps.rollback import rollback
+from rampway.steps.site import Site
+from rampway.steps.status import moment
+from rampway.tasks.artifacts import Progress, publish_report, question
+from rampway.tasks.steps import preflight, run_as_tasks
+
+_LOOK_BACK = 50
+
+
+def carry(service: Registered, request: Request) -> State[None]:
+    """The body of a release flow. Outside a deployment it waits in its own process."""
+    context = FlowRunContext.get()
+    if context is None or context.flow_run is None:
+        raise RuntimeError("carry() must be called inside a flow")
+    with get_client(sync_client=True) as client:
+        return _Turn(client, client.read_flow_run(context.flow_run.id), service).take(request)
+
+
+def own_release(site: Site, run: FlowRun) -> Release | None:
+    wanted = release_of(run)
+    if wanted is None:
+        return None
+    found = (one for one in islice(site.journal.history(), _LOOK_BACK) if one.id == wanted)
+    if release := next(found, None):
+        return release
+    cause = f"this run's release {wanted} is not in {site.journal.store.location}"
+    raise Refused(
+        Problem(cause, "Register the service with its earlier state, project and region.")
+    )
+
+
+class _Turn:
+    def __init__(self, client: SyncPrefectClient, run: FlowRun, service: Registered) -> None:
+        self._client, self._run, self._service, self._site = client, run, service, service.site
+        self._can_suspend = run.deployment_id is not None and run.parent_task_run_id is None
+        self._run_id = str(run.id) if self._can_suspend else None
+
+    def take(self, request: Request) -> State[None]:
+        release = own_release(self._site, self._run) or self._open(self._service.bundle, request)
+        if release and release.hold:
+            release = self._hear(release)
+        if release is None:
+            return state_of(None)
+        progress = Progress(self._run.id)
+        if not release.outcome:
+            release = self._drive(release, progress)
+        progress.show(release)
+        if release.outcome or release.hold:
+            publish_report(release)
+        if release.outcome:
+            # Whoever ended it may have had no listener: `rampway rollback` has none.
+            self._service.tell(release.outcome, release.reason, release)
+        elif self._can_suspend:
+            self._suspend(release)
+        return state_of(release)
+
+    def _open(self, bundle: Bundle, request: Request) -> Release | None:
+        image = request.overrides.image or (
+            None if request.keep_image else bundle.spec.service.image
+        )
+        self._client.set_flow_run_name(self._run.id, run_name(self._service.name, image))
+        release = preflight(self._site, bundle, request, None)
+        if release is None or not self._can_suspend:
+            return release
+        other = read_run(self._client, release.run_id)
+        if other and other.id != self._run.id and other.state and not other.state.is_final():
+            cause = f"the run {other.name} ({other.id}) already carries release {release.id}"
+            raise Refused(Problem(cause, "Follow that run."))
+        self._client.update_flow_run_labels(self._run.id, {RELEASE_LABEL: release.id})
+        assign(self._site, release, self._run.id)
+        return release
+
+    def _hear(self, release: Release) -> Release | None:
+        """Act on what a person put in the form of the last suspension."""
+        prefix = f"suspended-{wait_key(release)}"
+        inputs = self._client.filter_flow_run_input(self._run.id, prefix, 200, set())
+        heard: Release | None = release
+        for one in inputs:
+            if one.key.endswith("-response") and heard is release:
+                heard = self._obey(release, Answer.model_validate(one.decoded_value))
+            self._client.delete_flow_run_input(self._run.id, one.key)
+        return heard
+
+    def _obey(self, release: Release, answer: Answer) -> Release | None:
+        site, kind = self._site, release.hold and release.hold.kind
+        if answer.decision == "Keep waiting":
+            return release
+        if answer.decision == "Roll back":
+            rollback(site, reason=f"Rolled back by {answer.by}.")
+            return site.journal.read().release
+        if kind not in ("pause", "interference"):
+            return steer.approve(site, by=answer.by, checksum=release.plan.checksum)
+        resumed = steer.resume(site, by=answer.by)
+        if not resumed.outcome:
+            return resumed
+        return self._open(release.bundle, release.request.model_copy(update={"checksum": None}))
+
+    def _drive(self, release: Release, progress: Progress) -> Release:
+        try:
+            return drive(
+                self._site,
+                release,
+                lambda session, steps: run_as_tasks(session, steps, progress.show),
+                detach=self._can_suspend,
+                run_id=self._run_id,
+            )
+        except (Busy, Failed) as error:
+            # Google is out of reach, or another process drives: `reconcile` tries again.
+            now = self._site.journal.read().release
+            if not (self._can_suspend and now and now.id == release.id):
+                raise
+            self._site.say(f"Interrupted; `reconcile` takes it up again. {error}")
+            return now
+
+    def _suspend(self, release: Release) -> None:
+        key = f"{wait_key(release)}-{uuid.uuid4().hex[:8]}"
+        if release.hold:
+            suspend_flow_run(Answer.with_initial_data(description=question(release)), key=key)
+            return
+        if release.due:
+            self._site.say(f"Nothing to do before {moment(release.due)}; the gates keep watching.")
+        suspend_flow_run(key=key)
+
+
+def assign(site: Site, release: Release, run_id: uuid.UUID) -> None:
+    def note(record: Record) -> None:
+        if record.active and record.active.id == release.id:
+            record.active.run_id = str(run_id)
+
+    site.journal.update(note)

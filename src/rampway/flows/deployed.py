@@ -1,0 +1,134 @@
+"""The flows that people start from the Prefect UI, each for one registered service."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from prefect import Flow, flow
+from prefect.client.schemas.objects import FlowRun
+from prefect.runtime import flow_run
+from prefect.states import Completed, State
+
+from rampway.errors import Problem, Refused
+from rampway.flows import forms
+from rampway.flows.carrying import carry
+from rampway.flows.forms import field, overrides_from
+from rampway.flows.outcomes import explained
+from rampway.flows.registry import open_service
+from rampway.flows.runs import SHUTDOWN
+from rampway.flows.submit import run_name
+from rampway.flows.tending import nudge, undo_cancelled
+from rampway.plan.model import Request
+from rampway.spec.rollout import Check
+from rampway.steps import revisions, steer
+from rampway.steps import rollback as rollbacks
+from rampway.steps.planning import plan_release
+from rampway.tasks.artifacts import publish_plan
+
+
+def _named() -> str:
+    given = flow_run.get_parameters()
+    return run_name(str(given.get("service", "")), given.get("image"))
+
+
+def _who(name: str) -> str:
+    return name.strip()[:200] or f"Prefect run {flow_run.get_id()}"
+
+
+def _on_cancellation(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Only saves time: `reconcile` does the same when no hook fires."""
+    if state.message != SHUTDOWN:
+        undo_cancelled(open_service(flow_run.parameters["service"]).site, flow_run)
+
+
+def release_flow(checks: Sequence[Check] = ()) -> Flow[..., State[None]]:
+    """The release flow, with a team's own checks added to those of every spec."""
+
+    @flow(flow_run_name=_named, persist_result=False, on_cancellation=[_on_cancellation])
+    @explained
+    def release(
+        service: forms.ServiceName,
+        image: forms.Image = "",
+        by: forms.Name = "",
+        env: forms.Env = {},  # noqa: B006
+        checksum: forms.Checksum = "",
+        keep_image: forms.KeepImage = False,
+        automatic: forms.Automatic = False,
+    ) -> State[None]:
+        """Release a service through its canary stages. Cancelling the run rolls it back."""
+        request = Request(
+            overrides=overrides_from(image, env),
+            checks=tuple(checks),
+            automatic=automatic,
+            keep_image=keep_image,
+            checksum=checksum.strip() or None,
+            by=_who(by),
+        )
+        return carry(open_service(service), request)
+
+    return release
+
+
+release = release_flow()
+
+
+@flow(flow_run_name=_named, persist_result=False)
+@explained
+def plan(
+    service: forms.ServiceName,
+    image: forms.Image = "",
+    env: forms.Env = {},  # noqa: B006
+    keep_image: forms.KeepImage = False,
+) -> State[None]:
+    """Show what a release would change, under Artifacts. Writes nothing."""
+    found = open_service(service)
+    request = Request(overrides=overrides_from(image, env), keep_image=keep_image)
+    planned = plan_release(found.site, found.bundle, request, for_real=False)
+    publish_plan(planned)
+    return Completed(message=f"Changes: {len(planned.changes)}. Checksum {planned.checksum}")
+
+
+@flow(flow_run_name=_named, persist_result=False)
+@explained
+def approve(service: forms.ServiceName, checksum: forms.Checksum, by: forms.Name) -> State[None]:
+    """Let a release that waits for approval go on. Its plan ends with the checksum."""
+    found = open_service(service)
+    approved = steer.approve(found.site, by=_who(by), checksum=checksum.strip())
+    nudge(found)
+    return Completed(message=approved.events[-1][1])
+
+
+@flow(flow_run_name=_named, persist_result=False)
+@explained
+def rollback(
+    service: forms.ServiceName,
+    to: Annotated[
+        str, field("Go back to", "A release's ID or a revision. Empty: what served before.")
+    ] = "",
+    by: forms.Name = "",
+) -> State[None]:
+    """Undo the running or the last release at once, also during a freeze."""
+    found = open_service(service)
+    reason = f"Rolled back by {_who(by)}."
+    undone = rollbacks.rollback(found.site, to=to.strip() or None, reason=reason)
+    nudge(found)
+    return Completed(message=" ".join([undone.summary, *undone.notes]))
+
+
+@flow(flow_run_name=_named, persist_result=False)
+@explained
+def traffic(
+    service: forms.ServiceName,
+    split: Annotated[
+        dict[str, int],
+        field("Split", 'Percent by revision or tag, adding up to 100: {"blue": 90, "green": 10}.'),
+    ],
+    gateway: Annotated[bool, field("On the gateway", "In place of the backend.")] = False,
+) -> State[None]:
+    """Split traffic between existing revisions. No gate watches this."""
+    site = open_service(service).site
+    if gateway and site.spec.gateway is None:
+        raise Refused(Problem("the spec has no gateway", field="gateway"))
+    if any(share < 0 for share in split.values()):
+        raise Refused(Problem("a share is below 0", field="split"))
+    revisions.set_traffic(site, site.spec.front_name if gateway else site.spec.service.name, split)
+    return Completed(message=", ".join(f"{to} {share}%" for to, share in split.items()))

@@ -1,0 +1,41 @@
+"""How a run ends."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+from prefect.states import Completed, Failed, State
+
+from rampway.errors import RampwayError, Refused
+from rampway.rollout.record import Release
+
+P = ParamSpec("P")
+
+
+def state_of(release: Release | None) -> State[None]:
+    """Only a promotion, or having nothing to do, is a success."""
+    if release is None:
+        return Completed(name="Unchanged", message="What serves matches the spec.")
+    if release.phase == "promoted":
+        return Completed(message=release.reason)
+    if release.hold:
+        return Failed(name="WaitingForPerson", message=release.hold.reason)
+    name = "RolledBack" if release.phase == "rolled_back" else "Failed"
+    return Failed(name=name, message=release.reason)
+
+
+def state_after(error: RampwayError) -> State[None]:
+    return Failed(name="Refused" if isinstance(error, Refused) else "Failed", message=str(error))
+
+
+def explained(body: Callable[P, State[None]]) -> Callable[P, State[None]]:
+    """End with the problem's cause and cure, and no traceback."""
+
+    @wraps(body)
+    def run(*args: P.args, **kwargs: P.kwargs) -> State[None]:
+        try:
+            return body(*args, **kwargs)
+        except RampwayError as error:
+            return state_after(error)
+
+    return run

@@ -1,0 +1,110 @@
+"""All the deployments on one machine, with a server of their own if none is set."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from prefect import Flow
+from prefect.client.orchestration import get_client
+from prefect.runner import Runner
+from prefect.schedules import Cron, Interval, Schedule
+from prefect.settings import PREFECT_API_KEY, PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+from prefect.types.entrypoint import EntrypointType
+
+from rampway.blocks import Credentials, Notifications, Service
+from rampway.errors import Failed, Problem, Refused
+from rampway.flows import deployed
+from rampway.flows.reconcile import drop_missed, reconcile
+from rampway.flows.recurring import drift, follow
+
+_START_WITHIN = 300.0
+_STOP_WITHIN = 20.0
+_POLL_EVERY = 2.0
+
+
+def deployments(reconcile_every: float = 60) -> list[tuple[Flow[..., Any], Schedule | None]]:
+    """The same as in prefect.yaml."""
+    by_hand = (deployed.release, deployed.plan, deployed.approve, deployed.rollback)
+    return [
+        *((one, None) for one in (*by_hand, deployed.traffic)),
+        (reconcile, Interval(timedelta(seconds=reconcile_every), slug="each-minute")),
+        (follow, Cron("*/10 * * * *", slug="every-ten-minutes")),
+        (drift, Cron("0 6 * * *", slug="daily")),
+    ]
+
+
+def serve(ready: Callable[[], None], *, limit: int, reconcile_every: float = 60) -> None:
+    """Until SIGINT or SIGTERM. A release that is cut short goes on after the next start."""
+    runner = Runner("rampway", query_seconds=_POLL_EVERY, limit=limit, pause_on_shutdown=False)
+    for kind in (Service, Credentials, Notifications):
+        kind.register_type_and_schema()
+    with get_client(sync_client=True) as client:
+        for one, schedule in deployments(reconcile_every):
+            deployment: Any = one.to_deployment(
+                one.name, schedule=schedule, entrypoint_type=EntrypointType.MODULE_PATH
+            )
+            deployment_id = runner.add_deployment(deployment)
+            if schedule:
+                drop_missed(client, deployment_id)
+    ready()
+    with suppress(KeyboardInterrupt, SystemExit):
+        asyncio.run(runner.start())
+
+
+@contextmanager
+def own_server(port: int, home: Path | None = None) -> Iterator[None]:
+    """With `home`, it is apart from all that the user has set for Prefect."""
+    url = f"http://127.0.0.1:{_free(port)}"
+    environment = {k: v for k, v in os.environ.items() if not (home and k.startswith("PREFECT_"))}
+    environment |= {"PREFECT_HOME": str(home)} if home else {}
+    environment = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", **environment}
+    environment |= {"PREFECT_API_URL": f"{url}/api", "PREFECT_SERVER_UI_API_URL": "/api"}
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "rampway.flows.ui_server", url.rpartition(":")[2]],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        env=environment,
+        cwd=home,
+        start_new_session=True,  # Ctrl-C must not stop it before the runs have said so.
+    )
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        settings = {PREFECT_API_URL: f"{url}/api", PREFECT_UI_URL: url, PREFECT_API_KEY: None}
+        with temporary_settings(settings):
+            _await(process)
+            yield
+    finally:
+        try:
+            process.communicate(timeout=_STOP_WITHIN)
+        except subprocess.TimeoutExpired:
+            process.kill()
+        signal.signal(signal.SIGTERM, before)
+
+
+def _free(port: int) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", port)) as trial:
+            return int(trial.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        cure = "Choose another, or set PREFECT_API_URL if a Prefect server is there."
+        raise Refused(Problem(f"cannot listen on {port}: {error}", cure, field="--port")) from None
+
+
+def _await(process: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + _START_WITHIN
+    while process.poll() is None and time.monotonic() < deadline:
+        with get_client(sync_client=True) as client:
+            if client.api_healthcheck() is None:
+                return
+        time.sleep(0.5)
+    cure = "Start one with `prefect server start`, and set PREFECT_API_URL."
+    raise Failed(Problem("the Prefect server did not start", cure))

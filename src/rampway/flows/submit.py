@@ -1,0 +1,52 @@
+"""Starting the release of a registered service as a deployment's run."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Scheduled
+
+from rampway.errors import Problem, Refused
+
+RELEASE = "release/release"
+
+
+def submit_release(
+    service: str,
+    *,
+    key: str,
+    image: str | None = None,
+    env: Mapping[str, str] | None = None,
+    checksum: str | None = None,
+    automatic: bool = False,
+    keep_image: bool = False,
+    by: str = "",
+    at: datetime | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> FlowRun:
+    """Returns once the run is stored. A `key` that the service has had returns that earlier run,
+    whatever became of it. The arguments are those of a `Request`; `at` is when to start."""
+    given = {"image": image, "env": dict(env or {}), "checksum": checksum, "by": by}
+    given_flags = {"automatic": automatic, "keep_image": keep_image}
+    with get_client(sync_client=True) as client:
+        try:
+            deployment = client.read_deployment_by_name(RELEASE)
+        except ObjectNotFound:
+            cure = "Run `prefect deploy --all` or `rampway serve`."
+            raise Refused(Problem(f"Prefect has no deployment {RELEASE}", cure)) from None
+        return client.create_flow_run_from_deployment(
+            deployment.id,
+            parameters={"service": service}
+            | {name: value for name, value in {**given, **given_flags}.items() if value},
+            name=run_name(service, image),
+            state=Scheduled(scheduled_time=at),
+            idempotency_key=f"{service}:{key}",
+            labels=dict(labels or {}),
+        )
+
+
+def run_name(service: str, image: str | None) -> str:
+    name = f"{service[:63]} {(image or '').rpartition('/')[2][:40]}".strip()
+    return name.replace("{", "").replace("}", "")  # Prefect reads the name as a template.
