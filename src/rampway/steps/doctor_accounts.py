@@ -59,10 +59,13 @@ def check_runtime(site: Site, member: str) -> Iterator[Finding]:
     for name, part in parts(spec).items():
         live = (google.run.service(name) or {}).get("template", {}).get("serviceAccount")
         account = part.service_account or live
-        if account or part is spec.service:
-            account = account or _compute_account(site)
-            yield from _usable(site, "accounts", account, member, f"{name} runs as")
-        account = account or default_account(name, spec.project)
+        if not account and part is spec.gateway:
+            # A release creates this one, but cannot give it access to secrets.
+            account = default_account(name, spec.project)
+            if not any(secrets_named(part)):
+                continue
+        account = account or _compute_account(site)
+        yield from _usable(site, "accounts", account, member, f"{name} runs as")
         yield from _holds(site, "accounts", account, list(_secret_needs(site, part, account)))
 
 

@@ -1,7 +1,11 @@
 """Refuses every socket but loopback. On PYTHONPATH, it guards the tests' subprocesses too."""
 
 import ipaddress
+import os
 import sys
+
+# Set only while the opt-in test on a real Google project runs.
+OPT_OUT = "RAMPWAY_TEST_REACHES_GOOGLE"
 
 
 def is_loopback(host):
@@ -22,7 +26,7 @@ def refuse_outside(event, args):
         host = args[0]
     else:
         return
-    if not is_loopback(host):
+    if not is_loopback(host) and OPT_OUT not in os.environ:
         raise RuntimeError(f"tests may only use loopback, not {host!r}")
 
 
