@@ -1,4 +1,4 @@
-"""`plan`, `release`, `status` and `rollback` for a folder of specs, or a spec with several regions."""
+"""`plan`, `release`, `status` and `rollback` for a folder of specs, or several regions."""
 
 import sys
 from collections.abc import Iterator, Mapping

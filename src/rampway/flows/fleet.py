@@ -4,8 +4,9 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture, wait
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from rampway.fleet.campaign import Campaign, Carrier
@@ -53,7 +54,7 @@ def _submit(
         result = campaign.release(member, carry)
         return Completed(name=result.state.title().replace("_", ""), message=result.reason)
 
-    return turn.submit(wait_for=before)
+    return turn.submit(return_state=False, wait_for=before)
 
 
 def _in_this_process(site: Site, release: Release) -> Release | None:

@@ -52,7 +52,7 @@ class Budget:
             return True
 
     def _has_room(self, now: float, amount: int) -> bool:
-        if self._spent and self._spent[-1] > now + 1:
+        if self._spent and self._spent[-1] > now + _MINUTE:
             self._spent.clear()  # The clock was set back.
         while self._spent and self._spent[0] <= now - _MINUTE:
             self._spent.popleft()

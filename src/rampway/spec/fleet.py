@@ -107,8 +107,9 @@ def _in_regions(
 ) -> Iterator[tuple[Place, Tree]]:
     place = Place(environment, rollback=_scope(tree, layers), needs=_needs(tree))
     for wave, region, line in _regions(tree, layers):
-        stack = [at for layer in layers for at in (layer, (*layer, "per_region", region))]
-        data, written = {}, {}
+        stack = [at for layer in layers for at in (layer, *_for_region(tree, layer, region))]
+        data: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         for at in stack:
             data = _overlay(data, _at(tree.data, at) or {}, removes=bool(at))
             written = _overlay(written, _mapping(tree, at), removes=bool(at))
@@ -117,6 +118,11 @@ def _in_regions(
             tree.file, data, written | {"region": region}, None, tree, tuple(stack), line
         )
         yield replace(place, region=region, wave=wave), layered
+
+
+def _for_region(tree: Tree, layer: Path, region: str) -> list[Path]:
+    at = (*layer, "per_region")
+    return [(*at, key) for key in _mapping(tree, at) if key.strip().lower() == region]
 
 
 def _regions(tree: Tree, layers: list[Path]) -> Iterator[tuple[int, str, int | None]]:
@@ -165,7 +171,7 @@ def _check_regions_exist(tree: Tree, places: list[Place]) -> None:
         at: Path = ("environments", environment, "per_region") if environment else ("per_region",)
         known = dict.fromkeys(one.region for one in places if is_chosen(one, environment, None))
         for region in _mapping(tree, at):
-            if region not in known:
+            if region.strip().lower() not in known:
                 cure = f"The regions are: {', '.join(known)}."
                 raise _refuse(tree, (*at, region), "nothing is released to this region", cure)
             _forbid(tree, (*at, region), "region", *FIELDS)
