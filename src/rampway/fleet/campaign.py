@@ -94,11 +94,11 @@ class Campaign:
         spec, site, found = self._specs[member.file], self.sites[member], self.plan.found[member]
         request = self.plan.requests[member].model_copy(update={"fleet": spec.run_id})
         changes = self.plan.of(member).changes
-        if changes and isinstance(found, Plan) and not self._is_held_up(member):
+        if changes and isinstance(found, Plan) and not self.is_held_up(member):
             found = prepare(site, member.bundle, request)  # Hours may have passed.
         with spec.lock:
             # A release that has begun goes on in any case: no canary is left unwatched.
-            if self._is_held_up(member) and isinstance(found, Plan):
+            if self.is_held_up(member) and isinstance(found, Plan):
                 reason = f"It waits for {self._blockers[member].label}."
                 return Result("not_started", reason) if changes else result_of(None)
             release = (
@@ -109,7 +109,7 @@ class Campaign:
             self._stop(spec, member)
         return result_of(release)
 
-    def _is_held_up(self, member: Member) -> bool:
+    def is_held_up(self, member: Member) -> bool:
         """Notes the member at the root of it."""
         waits = (
             self._blockers.get(one, one)

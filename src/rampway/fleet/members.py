@@ -8,7 +8,7 @@ from pathlib import Path
 from rampway.errors import Problem, Refused
 from rampway.files.tree import Tree
 from rampway.spec.bundle import Bundle, bundle_from, read_tree, with_files
-from rampway.spec.fleet import Place, expand, is_chosen, none_chosen
+from rampway.spec.fleet import Place, block_name, expand, is_chosen, none_chosen
 
 MAX_MEMBERS = 2000
 
@@ -22,6 +22,8 @@ class Member:
     bundle: Bundle
     chosen: bool = True
     """False if --environment or --region leaves it out."""
+    registered_as: str = ""
+    """The name of its Prefect block."""
     after: list["Member"] = field(default_factory=list, repr=False)
     """The chosen members that must be done first."""
 
@@ -61,10 +63,7 @@ def read_members(
         try:
             tree = read_tree(file)
             if file == path or _is_spec(file, tree):
-                members += [
-                    Member(place, bundle_from(one), is_chosen(place, environment, region))
-                    for place, one in expand(tree)
-                ]
+                members += list(_members_of(tree, environment, region))
         except Refused as refusal:
             faults[file.resolve()] = refusal.problems
         if len(members) > MAX_MEMBERS:
@@ -82,6 +81,15 @@ def read_members(
     if not any(member.chosen for member in members):
         raise none_chosen(str(path), [member.place for member in members], environment, region)
     return members
+
+
+def _members_of(tree: Tree, environment: str | None, region: str | None) -> Iterator[Member]:
+    targets = expand(tree)
+    places = [place for place, _ in targets]
+    for place, one in targets:
+        bundle = bundle_from(one)
+        name = block_name(bundle.spec.service.name, place, places)
+        yield Member(place, bundle, is_chosen(place, environment, region), name)
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
@@ -136,6 +144,8 @@ def _claims(member: Member) -> Iterator[tuple[str, str, str]]:
         if name:
             cure = "Give one of them another project, region or name."
             yield f"the service {name} in {spec.project}, {spec.region}", at, cure
+    cure = "Make them environments or regions of one spec."
+    yield f"the name {member.registered_as}", "service.name", cure
     for index, domain in enumerate(spec.domains):
         cure = "A domain maps to one region; list it under `per_region` or in one environment."
         yield f"the domain {domain.name}", f"domains.{index}", cure

@@ -1,5 +1,7 @@
 """The fleet flow: a task for each member, which Prefect starts once those before it have ended."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from prefect import flow, task
@@ -9,9 +11,10 @@ from prefect.futures import PrefectFuture, wait
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from rampway.fleet.campaign import Campaign, Carrier
+from rampway.fleet.campaign import Campaign
 from rampway.fleet.members import Member
 from rampway.fleet.results import Result, exit_code, tally
+from rampway.flows import on_workers
 from rampway.flows.release import run_release
 from rampway.rollout.record import Release
 from rampway.steps.site import Site
@@ -24,11 +27,12 @@ def run_fleet(campaign: Campaign) -> dict[Member, Result]:
 
     @flow(name="fleet", task_runner=ThreadPoolTaskRunner(AT_ONCE), persist_result=False)  # type: ignore[call-overload,untyped-decorator,unused-ignore]
     def fleet() -> State[None]:
+        work = _on_workers(campaign) if on_workers.has_workers() else _here(campaign)
         campaign.open()
         futures: dict[Member, PrefectFuture[Any]] = {}
         for member in campaign.plan.members:
             before = [futures[one] for one in member.after]
-            futures[member] = _submit(campaign, member, _in_this_process, before)
+            futures[member] = _submit(member, work, before)
         wait(list(futures.values()))
         for future in futures.values():
             future.result()  # Raises what broke a task itself.
@@ -43,7 +47,7 @@ def run_fleet(campaign: Campaign) -> dict[Member, Result]:
 
 
 def _submit(
-    campaign: Campaign, member: Member, carry: Carrier, before: list[PrefectFuture[Any]]
+    member: Member, work: Callable[[Member], Result], before: list[PrefectFuture[Any]]
 ) -> PrefectFuture[Any]:
     """A turn always completes, under its result's name, so that the next can tell why it waits."""
 
@@ -51,11 +55,27 @@ def _submit(
         name=member.label, task_run_name=member.label, cache_policy=NO_CACHE, persist_result=False
     )
     def turn() -> State[None]:
-        result = campaign.release(member, carry)
+        result = work(member)
         return Completed(name=result.state.title().replace("_", ""), message=result.reason)
 
     return turn.submit(return_state=False, wait_for=before)
 
 
-def _in_this_process(site: Site, release: Release) -> Release | None:
-    return run_release(release.bundle, release.request, site=site, found=release)
+def _here(campaign: Campaign) -> Callable[[Member], Result]:
+    def carry(site: Site, release: Release) -> Release | None:
+        return run_release(release.bundle, release.request, site=site, found=release)
+
+    return partial(campaign.release, carry=carry)
+
+
+def _on_workers(campaign: Campaign) -> Callable[[Member], Result]:
+    plan = campaign.plan
+    names = {member: member.registered_as for member in plan.changing}
+    on_workers.register_all(names)
+
+    def work(member: Member) -> Result:
+        if member in names and not campaign.is_held_up(member):
+            on_workers.pace(campaign.sites[member], plan.of(member))
+        return campaign.release(member, partial(on_workers.carry_on_workers, member.registered_as))
+
+    return work

@@ -68,6 +68,12 @@ def is_chosen(place: Place, environment: str | None, region: str | None) -> bool
     return wanted[0] in (None, place.environment) and wanted[1] in (None, place.region)
 
 
+def block_name(service: str, place: Place, places: Sequence[Place]) -> str:
+    """SERVICE, then its environment if it has one, then its region if there are several."""
+    several = sum(one.environment == place.environment for one in places) > 1
+    return "-".join(filter(None, (service, place.environment, place.region if several else None)))
+
+
 def none_chosen(
     file: str, places: Sequence[Place], environment: str | None, region: str | None
 ) -> Refused:
