@@ -161,6 +161,10 @@ class SandboxClock:
         self._latest = 0.0
         self._reading = self._read()
 
+    @property
+    def speed(self) -> float:
+        return self._reading[1]
+
     def now(self) -> float:
         then, speed, read_at = self._reading
         if speed == 0 or time.monotonic() - read_at > 1:

@@ -17,6 +17,9 @@ class Clock:
     def now(self) -> float:
         return self._base + (time.monotonic() - self._started) * self.speed
 
+    def set_speed(self, speed: float) -> None:
+        self._base, self._started, self.speed = self.now(), time.monotonic(), speed
+
     def skip(self, seconds: float) -> None:
         self._base += seconds
 
