@@ -26,7 +26,6 @@ MODULES: list[Callable[[Router, World], None]] = [
     service_usage.install,
     secret_manager.install,
     pubsub.install,
-    notifications.install,
     v2.install,
     v1.install,
     front.install,
@@ -35,6 +34,7 @@ MODULES: list[Callable[[Router, World], None]] = [
     logs.install,
     registry.install,
     endpoints.install,
+    notifications.install,  # After Endpoints, which replaces `world.images`.
     ownership.install,
     dns.install,
     mappings.install,
