@@ -18,9 +18,9 @@ def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> in
     """
     options.follow()
     if is_fleet(*options.choice):
-        from rampway.cli import fleet
+        from rampway.cli import fleet_state
 
-        return fleet.rollback(to, options)
+        return fleet_state.rollback(to, options)
     site = open_site(load_spec(*options.choice).spec)
     undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
     options.show(asdict(undone), [undone.summary, *undone.notes])

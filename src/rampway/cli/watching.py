@@ -17,9 +17,9 @@ from rampway.steps.site import open_site
 def status(*, options: ServiceOptions = ANYWHERE) -> int:
     """Show the release, what serves, and why."""
     if is_fleet(*options.choice):
-        from rampway.cli import fleet
+        from rampway.cli import fleet_state
 
-        return fleet.status(options)
+        return fleet_state.status(options)
     now = statuses.status(open_site(load_spec(*options.choice).spec))
     options.show(now.model_dump(mode="json"), status_lines(now))
     return 0

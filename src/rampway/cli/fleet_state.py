@@ -1,0 +1,97 @@
+"""`status` and `rollback` for a fleet, and the table of where its members stand. No Prefect."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from rampway.cli.options import ServiceOptions, table, user
+from rampway.cli.watching import status_lines
+from rampway.errors import Problem, RampwayError, Refused
+from rampway.fleet.members import Member
+from rampway.fleet.order import chosen, load_fleet
+from rampway.fleet.results import Result, tally
+from rampway.fleet.sites import Sites, each
+from rampway.fleet.undo import undo_last
+from rampway.steps import status as statuses
+
+
+def status(options: ServiceOptions) -> int:
+    members = chosen(load_fleet(*options.choice, files=False))
+    sites = Sites(members)
+    found, errors = each(members, lambda member: statuses.status(sites[member]))
+    rows = {
+        one: (found[one].phase, found[one].reason) if one in found else ("error", str(errors[one]))
+        for one in members
+    }
+    document = [identity(one) | _status_json(one, found, errors) for one in members]
+    options.show({"members": document}, _table(rows, found))
+    return int(bool(errors))
+
+
+def rollback(to: str | None, options: ServiceOptions) -> int:
+    if options.spec.is_dir():
+        cure = "Give the spec of the service that is to go back."
+        raise Refused(Problem("a whole folder is not rolled back", cure, file=str(options.spec)))
+    if to is not None:
+        cure = "Choose one with --environment and --region."
+        raise Refused(Problem("a release or revision belongs to one region", cure, field="--to"))
+    members = load_fleet(*options.choice, files=False)
+    sites = Sites(members)
+    results = undo_last(members, sites, f"Rolled back by {user()}.")
+    tell(results, sites, options)
+    states = {result.state for result in results.values()}
+    return 1 if "error" in states else 0 if states & {"rolled_back", "failed"} else 2
+
+
+def tell(results: dict[Member, Result], sites: Sites, options: ServiceOptions) -> bool:
+    """Returns whether a domain has failed."""
+    found, errors = each(list(results), lambda member: statuses.status(sites[member]))
+    document = [
+        identity(one) | _status_json(one, found, errors) | {"result": asdict(result)}
+        for one, result in results.items()
+    ]
+    rows = {member: (result.state, result.reason) for member, result in results.items()}
+    options.show({"members": document}, ["", *_table(rows, found)])
+    return any(domain.state == "failed" for now in found.values() for domain in now.domains)
+
+
+def identity(member: Member) -> dict[str, Any]:
+    return {
+        "service": member.service,
+        "environment": member.place.environment,
+        "project": member.bundle.spec.project,
+        "region": member.place.region,
+        "wave": member.place.wave + 1,
+        "spec": member.file,
+    }
+
+
+def _status_json(
+    member: Member, found: Mapping[Member, statuses.Status], errors: Mapping[Member, RampwayError]
+) -> dict[str, Any]:
+    if member in errors:
+        return {"error": str(errors[member])}
+    return found[member].model_dump(mode="json")
+
+
+def _table(
+    rows: Mapping[Member, tuple[str, str]], found: Mapping[Member, statuses.Status]
+) -> Iterator[str]:
+    cells = [
+        (one.label, state.replace("_", " "), _serving(found.get(one)), " ".join(reason.split()))
+        for one, (state, reason) in rows.items()
+    ]
+    yield from table([("MEMBER", "STATE", "SERVING", "WHY"), *cells])
+    for member, now in found.items():
+        unready = any(domain.state != "ready" for domain in now.domains)
+        if unready or now.phase in ("preparing", "canary", "waiting"):
+            yield from ("", f"With {member.flags}:", *status_lines(now))
+    yield from ("", f"{tally(state for state, _ in rows.values())}.")
+
+
+def _serving(now: statuses.Status | None) -> str:
+    if now is None:
+        return "unknown"
+    shares = [one for one in now.traffic if one.percent and one.service == now.service]
+    digests = ((one.percent, (one.image or "").rpartition(":")[2][:12]) for one in shares)
+    return ", ".join(f"{percent}% {digest}" for percent, digest in digests) or "nothing"
