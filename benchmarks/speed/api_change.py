@@ -1,0 +1,104 @@
+"""A changed API document, from the command to the first user request on the new gateway."""
+
+import json
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from benchmarks.speed.bench import Bench, Row, command_of, path_of
+from rampway.plan.espv2 import BASE_IMAGE, DEFAULT_VERSION
+from rampway.sandbox.hooks import ServiceKey
+from rampway.sandbox.run.store import Run
+from tests.support.team import Team, api
+from tests.support.tools import REGION
+
+_GATEWAY = "orders-gateway"
+_PATHS = ("/orders", "/refunds")
+_HEAD_START = 15
+"""Seconds between the two sides' starts, so that neither takes the other's processor."""
+_DOCKERFILE = f"""\
+FROM {BASE_IMAGE}:{DEFAULT_VERSION}
+COPY --chown=envoy:envoy service.json /etc/endpoints/service.json
+ENV ENDPOINTS_SERVICE_PATH=/etc/endpoints/service.json
+"""
+
+
+def api_change(bench: Bench) -> list[Row]:
+    ours, _ = bench.team("api-ours"), bench.team("api-theirs")
+    ours.use_api(*_PATHS)
+    command_of(bench.gcloud, "--version").seconds()  # Its first run sets up its folder.
+    with bench.measuring(), ThreadPoolExecutor() as pool:
+        gcloud = pool.submit(_timed_gcloud, bench, pool)
+        time.sleep(_HEAD_START)
+        rampway, theirs = _with_rampway(bench, ours), gcloud.result()
+    wait = bench.sandbox.world.durations
+    route = wait["run.traffic"] + wait["run.shift"]
+    image = max(wait["endpoints.rollout"], wait["build.queue"] + wait["build.work"])
+    path = wait["endpoints.config"] + image + wait["run.revision"] + route
+    work = "API change, to the first canary traffic"
+    return [
+        Row(work, rampway, "the gcloud sequence", theirs, 0.75),
+        Row(work, rampway, "Google's waits, with the probe's tag", path + route, 1.15),
+        Row(work, rampway, "Google's waits, with no probe", path, 1.15),
+    ]
+
+
+def _with_rampway(bench: Bench, team: Team) -> float:
+    release = bench.rampway(team.folder, "release")
+    start, process = time.monotonic(), release.start()
+    try:
+        return _await_canary(bench, "api-ours", lambda: process.poll() is None) - start
+    except RuntimeError:
+        raise RuntimeError(release.output) from None
+    finally:
+        process.kill()  # The stages that follow are not timed.
+        process.wait()
+
+
+def _timed_gcloud(bench: Bench, pool: ThreadPoolExecutor) -> float:
+    start, sequence = time.monotonic(), pool.submit(_with_gcloud, bench)
+    try:
+        reached = _await_canary(
+            bench, "api-theirs", lambda: not (sequence.done() and sequence.exception())
+        )
+    finally:
+        sequence.result()
+    return reached - start
+
+
+def _await_canary(bench: Bench, project: str, is_alive: Callable[[], bool]) -> float:
+    """When the sandbox's front end began to split the gateway's requests."""
+    world = bench.sandbox.world
+    while is_alive():
+        with world.turn(writes=False):
+            gateway = world.part(Run).service(ServiceKey(project, REGION, _GATEWAY))
+            if len({route.revision for route in gateway.routes if route.percent}) == 2:
+                return time.monotonic()
+        time.sleep(0.05)
+    raise RuntimeError(f"no canary began in {project}")
+
+
+def _with_gcloud(bench: Bench) -> None:
+    """The steps of Google's guide to ESPv2 on Cloud Run, and then a split."""
+    project, folder = "api-theirs", bench.gcloud.folder
+    name = f"orders.endpoints.{project}.cloud.goog"
+
+    def gcloud(*words: object) -> str:
+        (command := command_of(bench.gcloud, *words, f"--project={project}")).seconds()
+        return command.output.split()[-1]
+
+    backend = {"address": bench.sandbox.call("GET", path_of(project, "orders"))["uri"]}
+    document = api(*_PATHS) | {"host": name, "x-google-backend": backend}
+    (folder / "openapi.yaml").write_text(yaml.safe_dump(document))
+    deploy = ("endpoints", "services", "deploy", "openapi.yaml")
+    config_id = gcloud(*deploy, "--format=value(serviceConfig.id)", "--verbosity=error")
+    config = bench.sandbox.call("GET", f"/v1/services/{name}/configs/{config_id}?view=FULL")
+    (source := folder / "source").mkdir()
+    (source / "service.json").write_text(json.dumps(config))
+    (source / "Dockerfile").write_text(_DOCKERFILE)
+    image = f"{REGION}-docker.pkg.dev/{project}/rampway/endpoints-runtime-serverless:{config_id}"
+    gcloud("builds", "submit", source, f"--tag={image}", "--suppress-logs")
+    gcloud("run", "deploy", _GATEWAY, f"--image={image}", "--no-traffic")
+    gcloud("run", "services", "update-traffic", _GATEWAY, "--to-revisions=LATEST=5")
