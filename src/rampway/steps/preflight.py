@@ -6,6 +6,7 @@ from rampway.errors import Problem
 from rampway.google.errors import Denied
 from rampway.plan.model import Lane, Plan
 from rampway.spec.model import Spec
+from rampway.steps.at_once import each_at_once
 from rampway.steps.image import build_spec, source_bucket
 from rampway.steps.site import Site
 
@@ -53,7 +54,8 @@ def apis_needed(spec: Spec) -> list[str]:
 
 def disabled_apis(site: Site) -> list[Problem]:
     try:
-        disabled = sorted(site.google.apis.disabled(apis_needed(site.spec)))
+        found = each_at_once(site, site.google.apis.disabled, zip(apis_needed(site.spec)))
+        disabled = sorted(name for names in found for name in names)
     except Denied:
         return []  # The caller may not look; a disabled API then names itself when it is called.
     project = site.spec.project

@@ -1,7 +1,6 @@
 """Reading what is live for a plan. A failed read is noted, so that all problems show at once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -25,6 +24,7 @@ from rampway.spec.model import Domain, Gateway
 from rampway.spec.service import RunService
 from rampway.spec.values import SecretRef
 from rampway.steps import cloudrun
+from rampway.steps.at_once import at_once, each_at_once
 from rampway.steps.endpoints import config_files
 from rampway.steps.rollouts import active_config
 from rampway.steps.site import Site
@@ -43,18 +43,24 @@ class Surveyor:
         """None if too little could be read to plan with."""
         spec = self._spec
         names = [spec.service.name, *filter(None, [spec.gateway_name])]
-        services = self._each(self._service, names)
-        number = self._try(self._google.projects.number)
+        services, number, listed = at_once(
+            self._site,
+            lambda: self._each(self._service, names),
+            lambda: self._try(self._google.projects.number),
+            lambda: self._each(self._domain, spec.domains),
+        )
         backend, gateway = services[0], services[1] if spec.gateway else None
-        pins = self._pins(number or "", backend, gateway)
         if backend is None or number is None:
+            self._pins(number or "", backend, gateway)  # For its problems.
             return None
-        api = None
-        if spec.gateway and gateway:
-            api = self._try(partial(self._api, spec.gateway, backend, gateway, number))
         owns = record.ledger_of(backend.name, backend.stamp).owns
-        wanted = [*spec.domains, *dropped_domains(owns, spec.domains)]
-        domains = {one.name: one for one in self._each(self._domain, wanted) if one}
+        api, pins, dropped = at_once(
+            self._site,
+            lambda: self._try(partial(self._api, spec.gateway, backend, gateway, number)),
+            lambda: self._pins(number, backend, gateway),
+            lambda: self._each(self._domain, dropped_domains(owns, spec.domains)),
+        )
+        domains = {one.name: one for one in (*listed, *dropped) if one}
         to_map = any(
             one.mapping is None
             or state_of(one.name, one.mapping, spec.front_name).state == "failed"
@@ -76,8 +82,7 @@ class Surveyor:
             return None
 
     def _each(self, read: Callable[[U], T], items: Iterable[U]) -> list[T | None]:
-        with ThreadPoolExecutor(self._site.threads) as pool:
-            return list(pool.map(lambda item: self._try(partial(read, item)), items))
+        return each_at_once(self._site, lambda item: self._try(partial(read, item)), items)
 
     def _service(self, name: str) -> LiveService:
         run = self._google.run
@@ -152,10 +157,10 @@ class Surveyor:
         return self._bundle.problem(field, cause, cure)
 
     def _api(
-        self, spec: Gateway, backend: LiveService, gateway: LiveService, number: str
+        self, spec: Gateway | None, backend: LiveService, gateway: LiveService | None, number: str
     ) -> LiveApi | None:
         google, name, source = self._google, self._spec.endpoints_name, self._bundle.api_source()
-        if source is None:
+        if spec is None or gateway is None or source is None:
             return None
         urls = [*(backend.service or {}).get("urls", []), (backend.service or {}).get("uri")]
         target = Backend(
@@ -163,7 +168,12 @@ class Surveyor:
         )
         config, baked = render(source, name=name, backend=target), baked_in(gateway)
         exists = google.endpoints.service(name) is not None
-        active = active_config(google, name) if exists else None
+        active, enabled, controllers = at_once(
+            self._site,
+            lambda: active_config(google, name) if exists else None,
+            lambda: exists and not google.apis.disabled([name]),
+            lambda: frozenset(google.endpoints.controllers(name) if exists else ()),
+        )
         files = None
         if baked and baked.digest != config.digest:
             served = baked.config_id or (active if baked.name == name else None)
@@ -178,10 +188,10 @@ class Surveyor:
             account=account,
             baked=baked,
             exists=exists,
-            enabled=exists and not google.apis.disabled([name]),
+            enabled=enabled,
             active_config=active,
             files=files,
-            controllers=frozenset(google.endpoints.controllers(name) if exists else ()),
+            controllers=controllers,
             account_exists=bool(spec.service_account or in_use) or google.accounts.exists(account),
             declared_is_live=declared not in (None, name) and self._is_ours(declared or ""),
         )
