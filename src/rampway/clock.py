@@ -35,7 +35,7 @@ def poll(
         if (answer := look()) is not None or last:
             return answer
         clock.sleep(pause)
-        pause = min(every, pause * 1.5)
+        pause = min(every, pause * 1.25)
 
 
 def wait_for(

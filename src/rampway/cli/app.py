@@ -1,5 +1,6 @@
 """The table of commands, and the one place where errors become messages and exit codes."""
 
+import gc
 import json
 import os
 import sys
@@ -87,7 +88,11 @@ def run(words: Sequence[str]) -> int:
 def main() -> NoReturn:
     for name, value in _QUIET_PREFECT.items():
         os.environ.setdefault(name, value)
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and little garbage: walking them costs a fifth of a start.
+    gc.set_threshold(50_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _report(error: RampwayError, words: Sequence[str]) -> int:

@@ -5,6 +5,7 @@ and is left running when its parent is killed.
 """
 
 import asyncio
+import gc
 import os
 import shutil
 import socket
@@ -15,6 +16,7 @@ from pathlib import Path
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
     home = tempfile.mkdtemp(prefix="rampway-prefect-")
     threading.Thread(target=_end_with_input, args=(home,)).start()
     os.chdir(home)  # Prefect reads settings from files in the working folder too.

@@ -78,7 +78,7 @@ def _build(session: Session, images: dict[str, str]) -> "Build":
         return None if build.running else build
 
     what = f"build {started.id} ({started.log_url})"
-    build = wait_for(session.clock, look, what=what, within=_TIMEOUT + 3600, every=3)
+    build = wait_for(session.clock, look, what=what, within=_TIMEOUT + 3600, every=2)
     if build.status == "SUCCESS":
         return build
     problem = Problem(
