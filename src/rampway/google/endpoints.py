@@ -15,7 +15,7 @@ from google.cloud.servicemanagement_v1 import Rollout as RolloutMessage
 from rampway.clock import wait_for
 from rampway.google.calls import Json, segment
 from rampway.google.connection import Connection
-from rampway.google.errors import GoogleError
+from rampway.google.errors import GoogleError, Unavailable
 from rampway.google.faults import Fault
 from rampway.google.policies import POLICY_VERSION, PolicyAdapter, members
 from rampway.google.typed import ONCE, TypedAdapter, plain, started
@@ -74,6 +74,20 @@ class Endpoints(TypedAdapter, PolicyAdapter):
             what=f"Endpoints service {name} (it exists, but the caller may lack {_ADMIN} on it)",
             within=600,
         )
+
+    def is_busy(self, name: str) -> bool:
+        """Whether an operation on the service, such as a submission, is known to be unfinished."""
+        query = {"filter": f"serviceName={name} AND status=in_progress"}
+        try:
+            found = self._read(
+                f"list the operations of {name}",
+                lambda: self._send("GET", "/v1/operations", query=query),
+            )
+        except Unavailable:
+            raise
+        except GoogleError:
+            return False
+        return any(not operation.get("done") for operation in found.get("operations", []))
 
     def config_ids(self, name: str, limit: int) -> list[str]:
         """Newest first."""

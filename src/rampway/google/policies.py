@@ -33,10 +33,11 @@ class PolicyAdapter(Adapter):
         add: Iterable[str],
         remove: Iterable[str] = (),
         admin_role: str,
+        always: bool = False,
     ) -> None:
         before = members(policy, role)
         after = (before | set(add)) - set(remove)
-        if after == before:
+        if after == before and not always:
             return
         bindings = [b for b in policy.get("bindings", []) if not _is_outright(b, role)]
         if after:

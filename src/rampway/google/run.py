@@ -70,16 +70,27 @@ class Run(PolicyAdapter):
         return members(self._policy(name), _INVOKER)
 
     def change_invokers(
-        self, name: str, add: Iterable[str] = (), remove: Iterable[str] = ()
+        self,
+        name: str,
+        add: Iterable[str] = (),
+        remove: Iterable[str] = (),
+        *,
+        provided: Callable[[], bool] = lambda: True,
+        fence: bool = False,
     ) -> None:
-        self._change_members(
-            self._path(name),
-            self._policy(name),
-            _INVOKER,
-            add=add,
-            remove=remove,
-            admin_role="roles/run.admin",
-        )
+        """`provided` is asked between the policy's read and its write. With `fence`, even an
+        unchanged policy is written, so that whoever read it earlier holds a stale etag."""
+        policy = self._policy(name)
+        if provided():
+            self._change_members(
+                self._path(name),
+                policy,
+                _INVOKER,
+                add=add,
+                remove=remove,
+                admin_role="roles/run.admin",
+                always=fence,
+            )
 
     def missing_permissions(self, name: str, permissions: Iterable[str]) -> set[str]:
         wanted = set(permissions)

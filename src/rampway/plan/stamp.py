@@ -39,6 +39,11 @@ class Target(Stored):
     ledger: Ledger = Ledger()
     endpoints_name: str | None = None
     config_id: str | None = None
+    settings: list[Edit] = []
+    grant: list[str] = []
+    revoke: list[str] = []
+    discard: str | None = None
+    """A tied gateway, which is of no use once its tag is gone."""
 
 
 class Stamp(Stored):
@@ -59,6 +64,12 @@ class Stamp(Stored):
     """Marks the last revision that was made outside a release."""
     back: Target = Target()
     ledger: Ledger = Ledger()
+    tries: int = 0
+    """How often a rollback that Cloud Run gave up on was asked for again."""
+
+    @property
+    def is_undone(self) -> bool:
+        return self.state in ("rolled_back", "failed")
 
     @property
     def is_open(self) -> bool:

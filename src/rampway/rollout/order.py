@@ -3,7 +3,7 @@
 from typing import Literal
 
 from rampway.plan.fields import Json
-from rampway.plan.stamp import Edit, Target
+from rampway.plan.stamp import Target
 from rampway.plan.stored import Stored
 from rampway.plan.traffic import Traffic
 
@@ -17,11 +17,6 @@ class Way(Stored):
     template: Json | None = None
     latest: str | None = None
     """The newest revision that Rampway knows of; a newer one is another writer's."""
-    settings: list[Edit] = []
-    grant: list[str] = []
-    revoke: list[str] = []
-    discard: str | None = None
-    """A tied gateway, which is of no use once its tag is gone."""
 
 
 class Order(Stored):
@@ -33,3 +28,5 @@ class Order(Stored):
     reason: str
     outcome: Literal["rolled_back", "failed"] = "rolled_back"
     by_person: bool = False
+    named: bool = False
+    """Whether a person chose the target. Otherwise the services' own stamps have the last word."""

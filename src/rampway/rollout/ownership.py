@@ -4,7 +4,7 @@ from rampway.plan.fields import Json, Path, flatten, in_container
 from rampway.plan.meaning import differing, is_named_part
 from rampway.plan.model import Lane, Seen
 from rampway.plan.pins import Pins
-from rampway.plan.stamp import KEY, stamp_of
+from rampway.plan.stamp import KEY, Stamp, stamp_of
 from rampway.plan.traffic import LATEST, Traffic, short_name
 from rampway.plan.written import field_name
 from rampway.rollout.halts import Interfered, Overruled
@@ -15,6 +15,11 @@ def check_not_overruled(release: Release, service: Json | None) -> None:
     stamp = stamp_of(service)
     if stamp and stamp.release == release.id and stamp.state not in ("running", "promoted"):
         raise Overruled
+
+
+def is_undone(release: Release, stamps: list[Stamp | None]) -> bool:
+    ours = [stamp for stamp in stamps if stamp and stamp.release == release.id]
+    return bool(ours) and all(stamp.is_undone for stamp in ours)
 
 
 def check_ours(

@@ -66,6 +66,8 @@ class Release(Stored):
     ended: float | None = None
     outcome: Literal["promoted", "rolled_back", "failed"] | None = None
     reason: str = ""
+    abandoned: bool = False
+    """Whether it failed by making way for another, and so was not rolled back."""
     done: list[str] = []
     intents: dict[str, float] = {}
     """When each write that is not safe to repeat blindly was begun."""
@@ -91,6 +93,16 @@ class Release(Stored):
         if self.outcome:
             return self.outcome
         return "waiting" if self.hold else "canary" if self.canary.moves else "preparing"
+
+    @property
+    def is_undone(self) -> bool:
+        """A release that fails after promotion, such as on a domain, still serves."""
+        stopped = self.outcome == "failed" and "clean-up" not in self.done
+        return stopped or self.outcome == "rolled_back"
+
+    def abandon(self, reason: str, now: float) -> None:
+        self.outcome, self.reason, self.ended = "failed", reason, now
+        self.abandoned, self.hold = True, None
 
     @property
     def rollout(self) -> Rollout:

@@ -5,21 +5,31 @@ from typing import Literal
 
 from rampway.plan.fields import Json, unflatten
 from rampway.plan.live import LiveService
-from rampway.plan.model import Lane, Plan
+from rampway.plan.model import Lane
 from rampway.plan.service import follows
 from rampway.plan.stamp import Edit, Ledger, Stamp, Target
 from rampway.plan.traffic import Traffic
 from rampway.rollout.order import Order, Way
 from rampway.rollout.record import Release
 
+LAUNCH_STAGE = ("launchStage",)
+"""Other settings wait for promotion, but a template can need this one."""
 
-def target_of(plan: Plan, lane: Lane) -> Target:
-    api = plan.api if plan.gateway and plan.gateway.has_canary else None
+
+def target_of(release: Release, lane: Lane) -> Target:
+    """Settings and access are undone only once the release has begun to change them."""
+    plan, begun = release.plan, release.intents
+    api = plan.api if lane.role == "gateway" and lane.has_canary else None
+    settings = [one for one in lane.settings if "settings" in begun or one.path == LAUNCH_STAGE]
     return Target(
         traffic=Traffic(split={} if lane.is_first else lane.traffic.split),
         ledger=lane.ledger_before,
         endpoints_name=api and api.name,
         config_id=api and api.active_config,
+        settings=[Edit(path=one.path, before=one.after, after=one.before) for one in settings],
+        grant=lane.revoke if "revoke" in begun else [],
+        revoke=lane.grant if "access" in begun else [],
+        discard=release.parts_on(lane).get("tied"),
     )
 
 
@@ -50,14 +60,10 @@ def _way_back(release: Release, lane: Lane) -> Way:
     )
     return Way(
         name=lane.name,
-        target=target_of(release.plan, lane),
+        target=target_of(release, lane),
         follows=lane.follows,
         template=lane.restore,
         latest=None if unnamed or known is None else known.latest,
-        settings=[Edit(path=one.path, before=one.after, after=one.before) for one in lane.settings],
-        grant=lane.revoke,
-        revoke=lane.grant,
-        discard=release.parts_on(lane).get("tied"),
     )
 
 

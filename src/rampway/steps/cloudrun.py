@@ -22,7 +22,8 @@ def read_live(
     """With its revisions. `stable` names one to take in place of the one that serves."""
     bare = LiveService(name, service)
     stable = stable or bare.traffic.main
-    revisions = {one: google.run.revision(name, one) for one in {stable, bare.latest} if one}
+    names = dict.fromkeys((stable, bare.latest))
+    revisions = {one: google.run.revision(name, one) for one in names if one}
     return LiveService(name, service, revisions.get(stable or ""), revisions.get(bare.latest))
 
 

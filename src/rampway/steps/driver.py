@@ -8,9 +8,10 @@ from typing import Literal
 from rampway.errors import Failed, Problem, RampwayError, Transient
 from rampway.google.errors import Unavailable
 from rampway.plan.model import Step
-from rampway.plan.stamp import Stamp, stamp_of
+from rampway.plan.stamp import stamp_of
 from rampway.rollout.decide import Advance, Ask, Reject, decide
 from rampway.rollout.halts import AskPerson, Interfered, Later, Overruled, Rejected, Replaced
+from rampway.rollout.ownership import check_not_overruled
 from rampway.rollout.record import Hold, Record, Release
 from rampway.rollout.ways import undo
 from rampway.steps.canary import reject_if_harmful
@@ -18,12 +19,18 @@ from rampway.steps.catalog import Runner, run_in_order
 from rampway.steps.interference import hold_for, withdraw
 from rampway.steps.lease import Busy, leased
 from rampway.steps.observe import observe
+from rampway.steps.patience import briefly
 from rampway.steps.retry import retrying
-from rampway.steps.rollback import carry_out
+from rampway.steps.rollback import ELSEWHERE, carry_out, catch_up
+from rampway.steps.rollouts import realign
 from rampway.steps.services import look_at_all
 from rampway.steps.session import Session
 from rampway.steps.site import Site
 from rampway.store import StoreUnavailable
+
+Work = Callable[[Session], None]
+
+_OUT_OF_REACH = (Unavailable, StoreUnavailable, Transient)
 
 
 def drive(
@@ -77,83 +84,92 @@ def _pending(release: Release) -> Sequence[Step]:
     return [step for step in release.plan.steps if step.name not in release.done]
 
 
-def _turn(
-    site: Site, release: Release, work: Callable[[Session], None], *, detach: bool, wait: bool
-) -> Release:
+def _turn(site: Site, release: Release, work: Work, *, detach: bool, wait: bool) -> Release:
     with leased(site.journal, wait=wait) as driver:
-
-        def take(record: Record) -> None:
-            if record.active and record.active.id == release.id:
-                record.driver = driver
-
         session = Session(site, release, driver, detach=detach)
         try:
-            if site.journal.update(take).driver == driver:
-                _handle_rollbacks(session, partial(_handle_waits, session, work))
-        except Replaced:
-            cause = f"another process has taken over release {release.id}"
-            raise Busy(Problem(cause, "Follow it with `rampway status`.")) from None
-        except (Unavailable, StoreUnavailable, Transient) as error:
+            _take_turn(session, work)
+        except _OUT_OF_REACH as error:
             site.announce("stuck", str(error), session.release)
-            cure = "Run the same command to go on, or `rampway rollback` to go back."
-            raise Failed(
-                *error.problems, Problem(f"release {release.id} is unfinished", cure)
-            ) from None
+            raise Failed(*error.problems, _unfinished(session.release)) from None
+    if session.undone:
+        return session.undone
     return next((one for one in site.journal.history() if one.id == release.id), release)
 
 
-def _handle_rollbacks(session: Session, work: Callable[[], None]) -> None:
-    site = session.site
+def _take_turn(session: Session, work: Work) -> None:
+    site, release = session.site, session.release
     try:
-        work()
-    except Overruled:
-        record = site.journal.read()
-        if record.undoing or (record.active and record.active.id == session.release.id):
-            elsewhere = undo(session.release, "Rolled back from another machine.", by_person=True)
-            carry_out(site, record.undoing or elsewhere)
-
-
-def _handle_waits(session: Session, work: Callable[[Session], None]) -> None:
-    try:
-        session.refresh()
-        if (hold := session.release.hold) and hold.kind == "interference":
-            retrying(session.clock, partial(withdraw, session.site, session.release))
+        if session.take_over():
+            _hold_or_work(session, work)
         else:
-            _handle_faults(session, work)
+            _follow_rollback(session)
+    except Overruled:
+        _mend_rollout(session)
+        _follow_rollback(session)
+    except Replaced:
+        _mend_rollout(session)
+        if (active := site.journal.read().active) and active.id == release.id:
+            cause = f"another process has taken over release {release.id}"
+            raise Busy(Problem(cause, "Follow it with `rampway status`.")) from None
+
+
+def _follow_rollback(session: Session) -> None:
+    """Whoever began it may have died, and doing it twice does no harm."""
+    record = catch_up(session.site)
+    if record.undoing:
+        carry_out(session.site, record.undoing)
+    elif record.active and record.active.id == session.release.id:
+        carry_out(session.site, undo(record.active, ELSEWHERE, by_person=True))
+
+
+def _mend_rollout(session: Session) -> None:
+    """Endpoints has no etag, so this driver's rollout may have landed after its time was up."""
+    if session.rolled_out and (gateway := session.plan.gateway):
+        retrying(session.clock, partial(realign, session.site, gateway.name))
+
+
+def _hold_or_work(session: Session, work: Work) -> None:
+    try:
+        if not ((hold := session.release.hold) and hold.kind == "interference"):
+            return _work_or_undo(session, work)
     except Later as later:
-        session.set(due=later.until)
+        return session.set(due=later.until)
     except AskPerson as ask:
-        _hold(session, ask.hold)
+        return _hold(session, ask.hold)
     except Interfered as interference:
         _hold(session, hold_for(str(interference)))
-        retrying(session.clock, partial(withdraw, session.site, session.release))
+    return retrying(session.clock, partial(withdraw, session.site, session.release))
 
 
-def _handle_faults(session: Session, work: Callable[[Session], None]) -> None:
+def _work_or_undo(session: Session, work: Work) -> None:
     outcome: Literal["rolled_back", "failed"]
     try:
         return work(session)
     except Rejected as rejection:
         reason, outcome = str(rejection), "rolled_back"
-    except (Unavailable, StoreUnavailable, Transient):
+    except _OUT_OF_REACH:
         raise
     except RampwayError as error:
         reason, outcome = str(error), "failed"
-    session.site.say(
-        f"Rolling back: {reason}" if outcome == "rolled_back" else f"Stopping: {reason}"
-    )
-    _check_before_undoing(session)
-    carry_out(session.site, undo(session.release, reason, outcome=outcome))
-    return None
+    site = session.site
+    site.say(f"{'Rolling back' if outcome == 'rolled_back' else 'Stopping'}: {reason}")
 
-
-def _check_before_undoing(session: Session) -> None:
-    """An automatic rollback overrides no one, but goes ahead if it cannot look."""
-    try:
+    def last_look() -> bool:
         session.save(lambda release: None)
         look_at_all(session)
-    except RampwayError as error:
-        session.site.say(f"Going on without a last look: {error}")
+        return True
+
+    # An automatic rollback overrides no one, but goes ahead if it cannot look.
+    if not briefly(last_look, 2 * site.patience):
+        site.say("Going on without a last look at the record and the services.")
+    order = undo(session.release, reason, outcome=outcome)
+    carry_out(site, order)
+    record = briefly(site.journal.read, site.patience)
+    if record is None or (record.active and record.active.id == order.release):
+        ended = {"outcome": order.outcome, "reason": reason, "ended": site.clock.now()}
+        session.undone = session.release.model_copy(update=ended | {"hold": None})
+    return None
 
 
 def _hold(session: Session, hold: Hold) -> None:
@@ -166,11 +182,18 @@ def _hold(session: Session, hold: Hold) -> None:
         session.site.announce("waiting", hold.reason, session.release)
 
 
+def _unfinished(release: Release) -> Problem:
+    cause = f"release {release.id} is unfinished"
+    if release.canary.moves:
+        cause += f", with {release.canary.moves[-1][1]}% of the traffic and its gates unwatched"
+    return Problem(cause, "Run the same command to go on, or `rampway rollback` to go back.")
+
+
 def _finish(session: Session) -> None:
     site, plan, now = session.site, session.plan, session.clock.now()
-    stamps: dict[str, Stamp | None] = {
-        lane.name: stamp_of(site.google.run.service(lane.name)) for lane in plan.lanes
-    }
+    services = {lane.name: site.google.run.service(lane.name) for lane in plan.lanes}
+    for service in services.values():
+        check_not_overruled(session.release, service)
     serving = " and ".join(filter(None, map(session.release.result_on, plan.lanes)))
     failures = " ".join(session.release.failures)
     reason = f"Serving {serving}" + (f", but {failures}" if failures else ".")
@@ -182,6 +205,6 @@ def _finish(session: Session) -> None:
         release.reason, release.ended, release.hold = reason, now, None
         record.rejected = [key for key in record.rejected if key not in released]
         for lane in plan.lanes:
-            record.keep_ledger(lane.name, lane.ledger, stamps[lane.name])
+            record.keep_ledger(lane.name, lane.ledger, stamp_of(services[lane.name]))
 
     site.announce("failed" if failures else "promoted", reason, site.journal.update(close).release)

@@ -14,7 +14,8 @@ from rampway.steps.services import look_at_all
 from rampway.steps.session import Session
 
 _RECENT_CONFIGS = 6
-_SUBMISSION_SHOWS_WITHIN = 120.0
+_SUBMISSION_SHOWS_WITHIN = 20.0
+_SUBMISSION_ENDS_WITHIN = 300.0
 
 
 def api_of(session: Session) -> ApiWork:
@@ -57,6 +58,7 @@ def api_rollout(session: Session) -> None:
         mark = f"rolled out {part}"
         if part != "baked" and mark not in session.release.intents:
             look_at_all(session)
+            session.rolled_out = True
             roll_out(google, api.name, config_id)
             session.intend(mark)
     if google.apis.disabled([api.name]):
@@ -93,9 +95,15 @@ def _submit(session: Session, part: Part, config: Config) -> None:
                 others.add(config_id)
         return None
 
+    def is_idle() -> bool | None:
+        return not google.endpoints.is_busy(name) or None
+
     begun = session.release.intents.get(intent)
     patience = begun + _SUBMISSION_SHOWS_WITHIN - session.clock.now() if begun else 0
-    config_id = poll(session.clock, find, within=patience, every=10)
+    config_id = poll(session.clock, find, within=patience, every=5)
+    if config_id is None and begun:
+        poll(session.clock, is_idle, within=_SUBMISSION_ENDS_WITHIN, every=5)
+        config_id = find()
     if config_id is None:
         session.intend(intent)
         files = [(file.path, file.contents, file.kind) for file in config.files]

@@ -1,5 +1,7 @@
 """What follows promotion: settings, access and cleaning up. Nothing here rolls a release back."""
 
+from collections.abc import Sequence
+
 from rampway.clock import poll
 from rampway.errors import Failed, Problem
 from rampway.google.errors import Unavailable
@@ -17,6 +19,7 @@ from rampway.steps.session import Session
 
 
 def settings(session: Session) -> None:
+    session.intend("settings")
     for lane in session.plan.lanes:
         if lane.settings and not lane.is_first:
             service = _read(session, lane)
@@ -31,10 +34,10 @@ def settings(session: Session) -> None:
 
 
 def access(session: Session) -> None:
+    session.intend("access")
     for lane in session.plan.lanes:
         if lane.grant:
-            _read(session, lane)
-            session.google.run.change_invokers(lane.name, add=lane.grant)
+            _change_invokers(session, lane, add=lane.grant)
             session.say(f"{lane.name} may be called by {', '.join(lane.grant)}")
     for lane in session.plan.lanes:
         if EVERYONE in lane.grant and lane.open_to_probes and not _await_public(session, lane):
@@ -43,10 +46,10 @@ def access(session: Session) -> None:
 
 def revoke(session: Session) -> None:
     """After the domains, which may have led to the service that closes."""
+    session.intend("revoke")
     for lane in session.plan.lanes:
         if lane.revoke:
-            _read(session, lane)
-            session.google.run.change_invokers(lane.name, remove=lane.revoke)
+            _change_invokers(session, lane, remove=lane.revoke)
             session.say(f"{lane.name} may no longer be called by {', '.join(lane.revoke)}")
 
 
@@ -65,6 +68,19 @@ def clean_up(session: Session) -> None:
     for lane in session.plan.lanes:
         if lane.keep_revisions and lane.template:
             prune(session.site, lane.name, lane.keep_revisions)
+
+
+def _change_invokers(
+    session: Session, lane: Lane, add: Sequence[str] = (), remove: Sequence[str] = ()
+) -> None:
+    """The stamp goes first, so that any rollback knows to undo this and to change the policy's
+    etag. Asking once more after the policy is read makes that etag a fence."""
+    service = _read(session, lane)
+    stamp = own_stamp(session, lane, service)
+    cloudrun.write(session.google, service, stamp, Traffic.intended(service))
+    session.google.run.change_invokers(
+        lane.name, add, remove, provided=lambda: bool(_read(session, lane))
+    )
 
 
 def _close(session: Session, lane: Lane) -> None:

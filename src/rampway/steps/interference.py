@@ -1,13 +1,21 @@
 """When another writer changes a service during a release: step back, keep their write, and wait."""
 
+from contextlib import suppress
 from functools import partial
 
+from rampway.plan.fields import Json
+from rampway.plan.live import LiveService
 from rampway.plan.model import Lane
+from rampway.plan.sequence import SETTLE
+from rampway.plan.service import follows
 from rampway.plan.stamp import Stamp, stamp_of
 from rampway.plan.traffic import Traffic
+from rampway.rollout.halts import Overruled
 from rampway.rollout.ownership import check_not_overruled
 from rampway.rollout.record import Hold, Release
 from rampway.steps import cloudrun
+from rampway.steps.retry import retrying
+from rampway.steps.rollouts import realign
 from rampway.steps.site import Site
 
 
@@ -27,8 +35,8 @@ def withdraw(site: Site, release: Release) -> None:
         return
     check_not_overruled(release, service)
     stamp, intent = stamp_of(service) or Stamp(), Traffic.intended(service)
-    split = _withdrawn(release, lane, intent, still_ours=stamp.traffic == intent)
-    wanted = Traffic(split=split, tags=intent.tags)
+    still_ours = stamp.release == release.id and stamp.traffic == intent
+    wanted = Traffic(split=_withdrawn(release, lane, intent, still_ours), tags=intent.tags)
     if wanted != intent:
         cloudrun.write(site.google, service, stamp, wanted)
         site.say(f"{lane.name}: traffic goes back to {wanted}")
@@ -36,9 +44,31 @@ def withdraw(site: Site, release: Release) -> None:
     cloudrun.await_traffic(site.google, lane.name, wanted, look, tags=False)
 
 
-def _withdrawn(
-    release: Release, lane: Lane, intent: Traffic, *, still_ours: bool
-) -> dict[str, int]:
+def clear_away(site: Site, release: Release) -> None:
+    """Take the tags and the claims of an abandoned release off its services."""
+    with suppress(Overruled):  # An earlier attempt got past this.
+        retrying(site.clock, partial(withdraw, site, release))
+    if release.plan.is_tied:
+        site.clock.sleep(SETTLE)
+    for lane in reversed(release.plan.lanes):
+        retrying(site.clock, partial(_let_go, site, release, lane))
+        if lane.role == "gateway":
+            retrying(site.clock, partial(realign, site, lane.name))
+
+
+def _let_go(site: Site, release: Release, lane: Lane) -> None:
+    def look() -> Json:
+        return site.google.run.service(lane.name) or {}
+
+    live = LiveService(lane.name, service := cloudrun.settled(site.google, lane.name, look))
+    if live.stamp and (live.stamp.release, live.stamp.state) == (release.id, "running"):
+        stamp = live.stamp.model_copy(update={"state": "failed", "follows": follows(live)})
+        if lane.is_first and stamp.traffic == Traffic.intended(service):
+            stamp.unproven = live.traffic.main
+        cloudrun.write(site.google, service, stamp, Traffic.intended(service).without_our_tags())
+
+
+def _withdrawn(release: Release, lane: Lane, intent: Traffic, still_ours: bool) -> dict[str, int]:
     tied = release.revisions.get("tied")
     if still_ours and (tied is None or tied in intent.split):
         return lane.traffic.split

@@ -14,14 +14,16 @@ from contextlib import contextmanager, suppress
 
 from pydantic import ValidationError
 
-from rampway.errors import Problem, Refused
+from rampway.errors import Problem, RampwayError, Refused
 from rampway.plan.stored import Stored
 from rampway.steps.journal import Journal
-from rampway.store import Conflict, StoreUnavailable
+from rampway.store import Conflict
 
 LIFETIME = 20.0
 _RENEW_EVERY = 5.0
-_HANDOVER = 2.0
+_HANDOVER = 5.0
+_GRACE = 2.0
+_LOOK_EVERY = 0.5
 
 
 class Busy(Refused):
@@ -44,41 +46,48 @@ def live_lease(journal: Journal) -> Lease | None:
 def leased(journal: Journal, *, wait: bool) -> Iterator[str]:
     """Hold the lease and yield the holder's name. With `wait`, outwait a holder that has died."""
     holder = uuid.uuid4().hex
-    version = _acquire(journal, holder, wait)
+    _acquire(journal, holder, wait)
     stop = threading.Event()
 
-    def renew() -> None:
-        nonlocal version
-        with suppress(Conflict):
-            while not stop.wait(_RENEW_EVERY):
-                with suppress(StoreUnavailable):
-                    version = _write(journal, holder, version, LIFETIME)
+    def keep() -> None:
+        while not stop.wait(_RENEW_EVERY):
+            _renew(journal, holder, LIFETIME)
+        _renew(journal, holder, 0)
 
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
+    keeper = threading.Thread(target=keep, name="lease", daemon=True)
+    keeper.start()
     try:
         yield holder
     finally:
         stop.set()
-        renewer.join(_HANDOVER)
-        with suppress(Conflict, StoreUnavailable):
-            _write(journal, holder, version, 0)
+        keeper.join(_HANDOVER)  # A lease that cannot be given back runs out.
 
 
-def _acquire(journal: Journal, holder: str, wait: bool) -> str:
-    patience = time.monotonic() + (LIFETIME + _HANDOVER if wait else 0)
-    while True:
-        version, lease = _read(journal)
-        if not _is_live(journal, lease):
+def _acquire(journal: Journal, holder: str, wait: bool) -> None:
+    patience = time.monotonic() + (LIFETIME + _GRACE if wait else 0)
+    version, lease = first = _read(journal)
+    while lease.holder != holder:  # A write whose reply was lost may have made it ours.
+        out_of_patience = time.monotonic() >= patience
+        # Unrenewed for a whole lifetime, it is dead whatever its holder's clock said.
+        if not _is_live(journal, lease) or (wait and out_of_patience and version == first[0]):
             with suppress(Conflict):
                 return _write(journal, holder, version, LIFETIME)
-        elif time.monotonic() >= patience:
+        elif out_of_patience:
             release = journal.read().release
             name = f"release {release.id}" if release else "a release"
             cause = f"{name} is being driven by process {lease.pid} on {lease.host}"
             raise Busy(Problem(cause, "Follow it with `rampway status`."))
         else:
-            time.sleep(0.5)
+            time.sleep(_LOOK_EVERY)
+        version, lease = _read(journal)
+    return None
+
+
+def _renew(journal: Journal, holder: str, lifetime: float) -> None:
+    with suppress(RampwayError):
+        version, lease = _read(journal)
+        if lease.holder == holder:
+            _write(journal, holder, version, lifetime)
 
 
 def _is_live(journal: Journal, lease: Lease) -> bool:
@@ -105,9 +114,9 @@ def _read(journal: Journal) -> tuple[str | None, Lease]:
         return stored.version, Lease()
 
 
-def _write(journal: Journal, holder: str, version: str | None, lifetime: float) -> str:
+def _write(journal: Journal, holder: str, version: str | None, lifetime: float) -> None:
     lease = Lease(
         holder=holder, host=socket.gethostname(), pid=os.getpid(), expires=time.time() + lifetime
     )
     body = lease.model_dump_json().encode()
-    return journal.store.write(f"{journal.prefix}/lease.json", body, expected=version)
+    journal.store.write(f"{journal.prefix}/lease.json", body, expected=version)

@@ -4,7 +4,7 @@ import random
 from datetime import UTC, datetime
 
 from rampway.errors import Problem, Refused
-from rampway.plan.model import Plan, Request
+from rampway.plan.model import Lane, Plan, Request
 from rampway.plan.stamp import Stamp
 from rampway.plan.stored import fingerprint
 from rampway.rollout.record import Record, Release
@@ -32,7 +32,10 @@ def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release |
     if not plan.changes:
         _adopt(site, plan)
         return None
-    now = site.clock.now()
+    last = site.journal.read().release
+    stamps = [_stamp_seen(lane) for lane in plan.lanes]
+    # Releases are put in order by their start, so a slow clock must not date this one back.
+    now = max([site.clock.now(), *(one.started + 0.001 for one in (last, *stamps) if one)])
     release = Release(
         id=f"{datetime.fromtimestamp(now, UTC):%Y%m%d-%H%M%S}-{random.getrandbits(20):05x}",
         key=request_key(bundle, request),
@@ -41,7 +44,7 @@ def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release |
         plan=plan,
         started=now,
     )
-    if last := site.journal.read().release:
+    if last:
         site.journal.archive(last)
 
     def open_it(record: Record) -> None:
@@ -77,7 +80,10 @@ def _adopt(site: Site, plan: Plan) -> None:
     def keep(record: Record) -> None:
         for lane in plan.lanes:
             if set(lane.ledger.owns) != set(lane.ledger_before.owns) and lane.seen:
-                stamp = Stamp.model_validate_json(lane.seen.stamp) if lane.seen.stamp else None
-                record.keep_ledger(lane.name, lane.ledger, stamp)
+                record.keep_ledger(lane.name, lane.ledger, _stamp_seen(lane))
 
     site.journal.update(keep)
+
+
+def _stamp_seen(lane: Lane) -> Stamp | None:
+    return Stamp.model_validate_json(lane.seen.stamp) if lane.seen and lane.seen.stamp else None

@@ -8,14 +8,14 @@ from rampway.plan.fields import Json, flatten
 from rampway.plan.meaning import differing
 from rampway.plan.pins import Pins
 from rampway.plan.sequence import SETTLE
-from rampway.plan.stamp import Edit, Stamp, stamp_of
+from rampway.plan.stamp import Stamp, Target, stamp_of
 from rampway.plan.traffic import Traffic, short_name
 from rampway.rollout.order import Order, Way
 from rampway.rollout.ownership import unpinned
 from rampway.steps import cloudrun
 from rampway.steps.retention import discard
 from rampway.steps.retry import retrying
-from rampway.steps.rollouts import roll_out
+from rampway.steps.rollouts import realign
 from rampway.steps.site import Site
 
 
@@ -24,24 +24,31 @@ class Retreat:
         self._site, self._google, self._order = site, site.google, order
         self.notes: list[str] = []
         """What a person should know of, such as another writer's change being overridden."""
+        self.overtaken = ""
+        """The service that a later release has stamped, if there is one."""
 
     @urgently()
     def run(self) -> None:
-        ways, again = self._order.ways, partial(retrying, self._site.clock)
+        again, ways = partial(retrying, self._site.clock), self._order.ways
         for index, way in enumerate(ways):
             moved = again(partial(self._return_traffic, way))
+            if self.overtaken:
+                ways = ways[:index]  # Its gateway may need the backend that serves.
+                break
             for later in ways[index + 1 :]:
                 again(partial(self._fence, later))
             self._verify(way)
             if moved and way is not ways[-1]:
                 # Until requests follow, the newer gateway would meet the older backend.
                 self._site.clock.sleep(SETTLE)
-        again(self._return_config)
         for way in ways:
             again(partial(self._return_access, way))
+            if way.name != self._site.spec.service.name:
+                again(partial(realign, self._site, way.name))
+        for way in ways:
             again(partial(self._close, way))
-            if way.discard:
-                again(partial(discard, self._site, way.name, way.discard))
+            if way.target.discard:
+                again(partial(discard, self._site, way.name, way.target.discard))
 
     def _open(self, way: Way) -> tuple[Json, Stamp] | None:
         """The service and its next stamp, unless this rollback has no more business there."""
@@ -50,8 +57,11 @@ class Retreat:
             return None
         old = stamp_of(service) or Stamp()
         ours = old.release == order.release
-        finished = old.state in ("rolled_back", "failed") and old.back.traffic == way.target.traffic
-        if finished if ours else old.started > order.started:
+        if not ours and old.started > order.started:
+            return None
+        back = self._target(way, old) if ours else way.target
+        there = not order.named or Traffic.serving(service).split == back.traffic.split
+        if ours and old.is_undone and old.back.traffic == back.traffic and there:
             return None
         return service, Stamp(
             release=order.release,
@@ -60,22 +70,44 @@ class Retreat:
             state="rolling_back",
             made=old.made if ours else [],
             follows=way.follows,
-            back=way.target,
+            back=back,
             ledger=old.ledger,
+            tries=old.tries,
         )
 
+    def _target(self, way: Way, old: Stamp) -> Target:
+        """The stamp knows what the release got done, and where a person has sent it since."""
+        if not self._order.named or not way.target.traffic.split:
+            return old.back
+        if old.is_undone:
+            return way.target
+        to_undo = {name: getattr(old.back, name) for name in ("settings", "grant", "revoke")}
+        return way.target.model_copy(update=to_undo)
+
     def _return_traffic(self, way: Way) -> bool:
-        if not way.target.traffic.split or not (opened := self._open(way)):
-            self._fence(way)
+        """Whether requests may still be on their way to what served before."""
+        if not (opened := self._open(way)):
+            old = stamp_of(self._google.run.service(way.name))
+            self.overtaken = way.name if old and old.started > self._order.started else ""
             return False
         service, stamp = opened
-        old, serving = stamp_of(service), Traffic.serving(service)
+        old, serving, intent = (
+            stamp_of(service),
+            Traffic.serving(service),
+            Traffic.intended(service),
+        )
+        if not stamp.back.traffic.split:
+            cloudrun.write(self._google, service, stamp, intent)
+            return False
         self._own_up(way, service)
-        wanted = Traffic(split=way.target.traffic.split, tags=serving.tags)
+        wanted = Traffic(split=stamp.back.traffic.split, tags=serving.tags)
+        if intent.split == wanted.split != serving.split and cloudrun.is_settled(service):
+            stamp.tries += 1  # Cloud Run tries again only if something has changed.
         cloudrun.write(self._google, service, stamp, wanted)
         self._site.say(f"{way.name}: traffic goes back to {wanted}")
         # An earlier attempt may have moved it a moment ago.
-        return serving.split != wanted.split or bool(old and old.state == "rolling_back")
+        resumed = bool(old and old.state == "rolling_back")
+        return resumed or not serving.split == intent.split == wanted.split
 
     def _fence(self, way: Way) -> None:
         """Stop the release's driver from moving this service's traffic in the meantime."""
@@ -85,52 +117,58 @@ class Retreat:
             cloudrun.write(self._google, service, stamp, Traffic.intended(service))
 
     def _verify(self, way: Way) -> None:
-        if not way.target.traffic.split or not self._open(way):
+        # What serves before Cloud Run has caught up may yet give way to an earlier write.
+        self._settle(way)
+        if not (opened := self._open(way)) or not opened[1].back.traffic.split:
             return
-        wanted = Traffic(split=way.target.traffic.split)
+        wanted = Traffic(split=opened[1].back.traffic.split)
         look = partial(self._google.run.service, way.name)
         if failure := cloudrun.await_traffic(self._google, way.name, wanted, look, tags=False):
             cause = f"ROLLBACK FAILED: {way.name} does not serve {wanted}. {failure}"
-            cure = "Run `rampway rollback` again, or choose another target with --to."
-            raise Failed(Problem(cause, cure))
+            raise Failed(Problem(cause, "Mend that, or choose another target with --to."))
 
-    def _return_config(self) -> None:
-        for way in self._order.ways:
-            name, config_id = way.target.endpoints_name, way.target.config_id
-            if name and config_id and self._open(way):
-                roll_out(self._google, name, config_id)
-                self._site.say(f"{name}: config {config_id} is rolled out")
-                return
+    def _settle(self, way: Way) -> None:
+        def look() -> Json:
+            opened = self._open(way)
+            return opened[0] if opened else {}
+
+        cloudrun.settled(self._google, way.name, look)
 
     def _return_access(self, way: Way) -> None:
-        if (way.grant or way.revoke) and self._open(way):
-            self._google.run.change_invokers(way.name, add=way.grant, remove=way.revoke)
+        opened = self._open(way)
+        if opened and ((back := opened[1].back).grant or back.revoke):
+            self._google.run.change_invokers(
+                way.name,
+                add=back.grant,
+                remove=back.revoke,
+                provided=lambda: self._open(way) is not None,
+                fence=True,
+            )
 
     def _close(self, way: Way) -> None:
         """Restore the template, so that no other tool builds on the bad one, and untag."""
-        look = partial(self._google.run.service, way.name)
-        if self._open(way):
-            # The newest revision has a name only once Cloud Run has caught up.
-            cloudrun.settled(self._google, way.name, look)
+        self._settle(way)  # The newest revision has a name only once Cloud Run has caught up.
         if opened := self._open(way):
             service, stamp = opened
-            stamp.ledger = way.target.ledger
-            if way.target.traffic.split:
+            stamp.ledger = stamp.back.ledger
+            if stamp.back.traffic.split:
                 self._restore(way, service, stamp)
             else:
                 stamp.state, stamp.unproven = "failed", Traffic.serving(service).main
                 cloudrun.write(self._google, service, stamp, Traffic.intended(service))
-        if look():
-            cloudrun.settled(self._google, way.name, look)
+        cloudrun.settled(self._google, way.name, lambda: self._google.run.service(way.name) or {})
 
     def _restore(self, way: Way, service: Json, stamp: Stamp) -> None:
         stamp.state = "rolled_back"
         self._own_up(way, service)
         template = self._template(way, service)
-        traffic = Traffic(split=way.target.traffic.split, tags=Traffic.serving(service).tags)
+        traffic = Traffic(split=stamp.back.traffic.split, tags=Traffic.serving(service).tags)
         traffic = traffic.without_our_tags()
         now = flatten(service)
-        settings: list[Edit] = [edit for edit in way.settings if now.get(edit.path) != edit.after]
+        settings = [edit for edit in stamp.back.settings if now.get(edit.path) != edit.after]
+        for edit in settings:
+            if now.get(edit.path) != edit.before:
+                self._note(f"This overrides {'.'.join(edit.path)} as it is on {way.name}.")
         if template is None:
             traffic = unpinned(traffic, way.follows, service)
         cloudrun.write(self._google, service, stamp, traffic, template=template, settings=settings)

@@ -13,7 +13,7 @@ from rampway.plan.traffic import LATEST, Traffic, has_room_for_tags, our_tag
 from rampway.rollout.halts import Rejected
 from rampway.rollout.ownership import check_ours
 from rampway.rollout.record import Part, Release
-from rampway.rollout.ways import target_of
+from rampway.rollout.ways import LAUNCH_STAGE, target_of
 from rampway.steps import cloudrun
 from rampway.steps.session import Session
 
@@ -22,11 +22,16 @@ _ALL_TO_LATEST = Traffic(split={LATEST: 100})
 
 def read_own(session: Session, lane: Lane, sent: Json | None = None) -> Json | None:
     """The service, provided that it and the release are still ours."""
-    service = session.google.run.service(lane.name)
-    # After the read: a driver that is replaced from here on holds a stale etag.
-    session.refresh()
-    check_ours(session.release, lane, service, sent)
-    return service
+    while True:
+        known = _known(session.release, lane)
+        service = session.google.run.service(lane.name)
+        # After the read: a driver that is replaced from here on holds a stale etag.
+        session.refresh()
+        release = session.release
+        # Otherwise a step beside this one has moved on since the read, and it proves nothing.
+        if known == _known(release, lane):
+            check_ours(release, lane, service, sent)
+            return service
 
 
 def look_at_all(session: Session) -> None:
@@ -37,14 +42,14 @@ def look_at_all(session: Session) -> None:
 def own_stamp(session: Session, lane: Lane, service: Json | None) -> Stamp:
     release, stamp = session.release, stamp_of(service)
     if stamp and stamp.release == release.id:
-        return stamp.model_copy(update={"back": target_of(release.plan, lane)})
+        return stamp.model_copy(update={"back": target_of(release, lane)})
     return Stamp(
         release=release.id,
         started=release.started,
         store=session.site.journal.store.location,
         state="running",
         follows=lane.follows,
-        back=target_of(release.plan, lane),
+        back=target_of(release, lane),
         ledger=lane.ledger_before,
     )
 
@@ -114,9 +119,8 @@ def _ask_for_revision(
     session: Session, lane: Lane, service: Json | None, stamp: Stamp, template: Json
 ) -> None:
     google = session.google
-    # Other settings wait for promotion, but a template can need its launch stage.
     settings: Sequence[Edit] = [
-        edit for edit in lane.settings if lane.is_first or edit.path == ("launchStage",)
+        edit for edit in lane.settings if lane.is_first or edit.path == LAUNCH_STAGE
     ]
     if service is not None:
         traffic = _ALL_TO_LATEST if lane.is_first else Traffic.intended(service)
@@ -129,6 +133,10 @@ def _ask_for_revision(
         if error.http_status == 409:
             raise Transient(*error.problems) from None
         raise
+
+
+def _known(release: Release, lane: Lane) -> tuple[bool, dict[Part, str]]:
+    return lane.name in release.claimed, release.parts_on(lane)
 
 
 def _note_claimed(session: Session, lane: Lane) -> None:

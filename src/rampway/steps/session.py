@@ -22,6 +22,10 @@ class Session:
         """Whether a long wait ends the run instead of sleeping."""
         self.sent: list[tuple[float, str, int]] = []
         """Probes that are not in the record yet."""
+        self.rolled_out = False
+        """Whether this process has asked Endpoints for a rollout."""
+        self.undone: Release | None = None
+        """The release as it ended, if it was rolled back and the store could not be told."""
         self._driver = driver
         self._unsaved: list[tuple[float, str]] = []
         self._lock = threading.RLock()
@@ -29,6 +33,19 @@ class Session:
     @property
     def plan(self) -> Plan:
         return self.release.plan
+
+    def take_over(self) -> bool:
+        """Become the one process that may move the release forward, unless it has ended."""
+
+        def take(record: Record) -> None:
+            if record.active and record.active.id == self.release.id:
+                record.driver = self._driver
+
+        record = self.site.journal.update(take)
+        if not (record.active and record.active.id == self.release.id):
+            return False
+        self.release = self.own(record)
+        return True
 
     def refresh(self) -> None:
         """Take in what people have asked for, and stop if the release is no longer ours."""
@@ -76,7 +93,7 @@ class Session:
         release = record.release
         if release is None or release.id != self.release.id:
             raise Replaced
-        if record.undoing or release.outcome in ("rolled_back", "failed"):
+        if record.undoing or release.is_undone:
             raise Overruled
         if record.driver != self._driver:
             raise Replaced

@@ -29,6 +29,8 @@ class Site:
     listeners: list[Listener] = field(default_factory=list)
     threads: int = 8
     """How many reads a plan makes at once."""
+    patience: float = 5.0
+    """Real seconds for which a rollback waits on the store before it goes ahead without."""
 
     @property
     def clock(self) -> Clock:

@@ -50,9 +50,8 @@ def resume(site: Site, *, by: str) -> Release:
     def go_on(release: Release) -> str:
         release.paused, release.due = False, now
         if release.hold and release.hold.kind == "interference":
-            release.outcome, release.ended = "failed", now
-            release.reason = "Another writer interrupted it, and a new release took its place."
-        if release.hold and release.hold.kind in ("pause", "interference"):
+            release.abandon("Another writer interrupted it, and a new release took its place.", now)
+        elif release.hold and release.hold.kind == "pause":
             release.hold = None
         return f"Resumed by {by}"
 
