@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.api_documents import RESPONSES, VERSION3, document, problems, rendered
+from tests.support.api_documents import RESPONSES, VERSION3, document, problems, rendered, served
 
 SCHEMES = """\
 securityDefinitions:
@@ -9,6 +9,12 @@ securityDefinitions:
   basic: {type: basic}
   jwt: {type: oauth2, x-google-issuer: a, x-google-audiences: a}
   other: {type: oauth2, x-google-issuer: b, x-google-audiences: b}"""
+SCHEMES3 = """\
+components:
+  securitySchemes:
+    key: {type: apiKey, in: header, name: X-API-Key}
+    jwt: {type: oauth2, x-google-auth: {issuer: a, audiences: [a]}}"""
+ISSUER = "x-google-issuer: a, x-google-audiences: a"
 ID = "parameters: [{name: id, in: path, required: true, type: string}]"
 
 
@@ -22,6 +28,15 @@ def provider(fields, top=""):
 
 def parameter(fields):
     return document(operation=f"parameters: [{{name: p, {fields}}}]")
+
+
+def version3(top="", operation="", **options):
+    return document(top, operation, head=VERSION3, **options)
+
+
+def limit(name="a", unit="1/min/{project}", values="STANDARD: 5"):
+    entry = f"{{name: {name}, metric: m, unit: '{unit}', values: {{{values}}}}}"
+    return document(f"x-google-management: {{metrics: [name: m], quota: {{limits: [{entry}]}}}}")
 
 
 def second(path, fields):
@@ -44,7 +59,8 @@ REFUSED = [
     (parameter("in: formData, type: file"), 9, "type file"),
     (parameter("in: body, schema: {type: array}"), 9, "array"),
     (parameter("in: body, schema: {$ref: other.yaml}"), 9, "external"),
-    (document(SCHEMES, "security: [key: [], jwt: []]"), 14, "alternative"),
+    (version3(SCHEMES3, "security: [key: [], jwt: []]"), 12, "alternative"),
+    (version3(SCHEMES3, "security: [jwt: [], {}]"), 12, "optional JWT"),
     (document(SCHEMES, "security: [{jwt: [], other: []}]"), 14, "two JWTs"),
     (document("security: [nobody: []]", head=VERSION3), 3, "not defined"),
     (document(operation="x-google-quota: {metricCosts: {reads: 1}}"), 9, "'reads'"),
@@ -59,6 +75,43 @@ REFUSED = [
     (backend("path_translation: APPEND"), 3, "APPEND_PATH_TO_ADDRESS"),
     (backend("jwt_audience: a, disable_auth: true"), 3, "exclude"),
     (backend("adress: 'https://a.example'"), 3, "Did you mean address?"),
+    (backend("address: 'https://a.example', jwt_audience: a, disable_auth: no"), 3, "each other"),
+    (document("basePath: /v1/"), 3, "Remove the slash"),
+    (document("basePath: /v1", path="/"), 5, "this is /v1/"),
+    (document(path="/orders/:id"), 5, "colon"),
+    (document(path="/orders/:id/lines"), 5, "as {name}"),
+    (document(path="/orders*"), 5, "part of a segment"),
+    (document(path="/orders?page=1"), 5, "rejects ="),
+    (document(path="/{id}", operation=ID.replace("string", "array")), 9, "of type array"),
+    (parameter("in: query, type: int"), 9, "integer"),
+    (parameter("in: cookie, type: string"), 9, "formData"),
+    (parameter("in: body"), 9, "field schema"),
+    (parameter("in: body, schema: {$ref: '#/components/schemas/A'}"), 9, "#/definitions/"),
+    (parameter("in: body, schema: {properties: {a: {required: true}}}"), 9, "must be a list"),
+    (document("definitions: {A: {items: {nullable: true}}}"), 3, "nullable"),
+    (document().replace("description: OK", "description: OK, content: {}"), 8, "content"),
+    (document().replace("200:", "2XX:"), 8, "three-digit"),
+    (document(operation="security:"), 9, "no value"),
+    (document("securityDefinitions: {b: {type: http, scheme: bearer}}"), 3, "oauth2 or basic"),
+    (provider("flow: implicit, authorizationUrl: ''"), 3, "would not start"),
+    (provider(f"{ISSUER}, flow: password"), 3, "tokenUrl"),
+    (provider(f"{ISSUER}, x-google-jwt-locations: [{{header: a, prefix: b}}]"), 3, "prefix"),
+    (document("x-google-endpoints: [{name: a, cors: true}]"), 3, "cors"),
+    (document("x-google-api-name: My-Api"), 3, "small letter"),
+    (limit(name="a_b"), 3, "dashes"),
+    (limit(unit="1/d/{project}"), 3, "only unit"),
+    (limit(values="GOLD: 5"), 3, "only tier"),
+    (limit(values="STANDARD: many"), 3, "whole number"),
+    (version3("x-google-management: {}"), 3, "Move it to x-google-api-management"),
+    (version3("x-google-endpoints: []"), 3, "one of the servers"),
+    (version3("components: {securitySchemes: {j: {x-google-issuer: a}}}"), 3, "x-google-auth"),
+    (version3() + "    x-google-backend: a\n", 10, "rejects a backend on a path"),
+    (
+        version3("", "requestBody: {content: {application/json: {schema: {type: array}}}}"),
+        9,
+        "body",
+    ),
+    (document("%{ if open ~}\nx-google-allow: all\n%{ endif ~}"), 3, "template directive"),
     (document().replace('"2.0"', "3.0"), 1, "2.0"),
     ("type: google.api.Service", 1, "gateway.grpc"),
     ("name: orders", None, "not an OpenAPI document"),
@@ -85,6 +138,10 @@ UNFILLED = [
     (backend("address: 'https://hello-HASH-uc.a.run.app'"), "HASH"),
     (backend("address: 'https://us-central1-MY-PROJECT.example'"), "MY-PROJECT"),
     (backend("deadline: ${seconds}"), "seconds"),
+    (backend("address: [BACKEND_URL]"), "[BACKEND_URL]"),
+    (backend("address: '$(URL)'"), "$(URL)"),
+    (backend("address: '${URL:-https://a.example}'"), "URL"),
+    (provider("x-google-issuer: 'https://a.example/__PROJECT__'"), "__PROJECT__"),
     (provider("x-google-issuer: 'https://a.example/YOUR-PROJECT-ID'"), "YOUR-PROJECT-ID"),
     (provider("x-google-issuer: 'https://a.example/{project}'"), "{project}"),
     (provider("x-google-issuer: a, x-google-jwks_uri: KEYS"), "KEYS"),
@@ -100,6 +157,11 @@ def test_an_unfilled_placeholder_is_refused_with_the_variable_to_set(text, key):
     assert f"Give {key} a value under gateway.vars" in problem.cure
 
 
+@pytest.mark.parametrize(("text", "key"), UNFILLED[:4] + UNFILLED[9:12])
+def test_the_variable_that_the_refusal_names_cures_it(text, key):
+    assert rendered(text, **{key: "${backend_url}"}).routes[0].ours
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -112,12 +174,19 @@ def test_an_unfilled_placeholder_is_refused_with_the_variable_to_set(text, key):
             path="/{id}",
         ),
         document() + second("/b", "operationId: li_st"),
+        document(operation=ID.replace("path", "query"), path="/{id}"),
+        document('x-google-endpoints: [{name: a, allow_cors: "True"}]\nx-google-allow: ALL'),
+        version3("servers: [{url: 'https://a.example/v1/', x-google-endpoint: {}}]"),
+        provider(ISSUER),
+        limit(),
         document("definitions: {A: {example: {$ref: elsewhere}}}"),
-        backend("address: '${backend_url}/caf%C3%A9t%C3%A9/$metadata/{id}/API_V2'"),
+        backend("address: '${backend_url}/caf%C3%A9t%C3%A9/$metadata/API_V2'"),
     ],
 )
 def test_what_only_looks_wrong_passes(text):
-    assert rendered(text).warnings == ()
+    config = rendered(text)
+    assert config.warnings == ()
+    assert served(config).routes
 
 
 @pytest.mark.parametrize(
@@ -126,6 +195,7 @@ def test_what_only_looks_wrong_passes(text):
         ("[key: []]", True, None),
         ("[{key: [], jwt: []}]", True, None),
         ("[jwt: [], other: []]", True, None),
+        ("[key: [], jwt: []]", True, "callers need the JWT"),
         ("[]", False, None),
         ("[key: [], {}]", False, None),
         ("[odd: []]", False, "ignores this API key"),
@@ -145,3 +215,18 @@ def test_what_endpoints_ignores_is_a_warning():
     assert on_a_path.startswith("api.yaml:10:") and "ignores a backend on a path" in on_a_path
     assert dangling.startswith("api.yaml:3:") and "#/definitions/B is not defined" in dangling
     assert "SPARE matches nothing" in variable
+
+
+def test_a_provider_keeps_the_audiences_of_its_legacy_requirement():
+    text = provider("x-issuer: a", "host: old.example.com\nx-security: [j: {audiences: [app]}]")
+    config = rendered(text)
+    assert config.routes[0].needs_credentials
+    assert served(config).routes[0].providers[0]["audiences"] == "app"
+
+
+def test_operations_behind_a_reference_reach_this_service():
+    item = f"{{get: {{operationId: a, {RESPONSES}}}}}"
+    text = "paths: {/a: {$ref: '#/components/pathItems/A'}}\n"
+    text += f"components: {{pathItems: {{A: {item}}}}}"
+    (route,) = served(rendered(VERSION3 + text)).routes
+    assert route.backend.host == "orders-123.europe-west1.run.app"

@@ -24,7 +24,9 @@ TOP = """\
 schemes: [https, http]
 x-google-backend: {address: "${backend_url}", deadline: 30}
 x-google-endpoints: [{name: a.example, allowCors: true}]
-x-google-management: {metrics: [name: m], quota: {limits: [{metric: m, values: {STANDARD: 5}}]}}
+x-google-management:
+  metrics: [name: m]
+  quota: {limits: [{name: l, metric: m, unit: "1/min/{project}", values: {STANDARD: 5}}]}
 security: [key: []]
 securityDefinitions:
   key: {type: apiKey, name: key, in: query}

@@ -23,7 +23,7 @@ def top_backend(entry, **variables):
 
 
 def test_a_document_with_no_backend_or_host_gets_both():
-    config = rendered(document("basePath: /v1/"))
+    config = rendered(document("basePath: /v1"))
     assert config.routes == (Route("GET", "/v1/orders", False, True, URL),)
     assert config.rewrites == (
         Rewrite("host", None, NAME, None),

@@ -5,6 +5,8 @@ import yaml
 
 from rampway.api import Backend, Source, render
 from rampway.errors import Refused
+from rampway.sandbox.endpoints.convert import SourceFile, convert
+from rampway.sandbox.endpoints.routes import Api
 
 NAME = "orders.endpoints.acme.cloud.goog"
 URL = "https://orders-123.europe-west1.run.app"
@@ -31,6 +33,11 @@ def rendered(text, backend=AT_REST, *, descriptor=None, file="api.yaml", **varia
 def submitted(config):
     """The submitted document as a YAML 1.1 reader sees it."""
     return yaml.safe_load(config.files[0].contents)
+
+
+def served(config):
+    """What the sandbox's ESPv2 makes of the config."""
+    return Api(convert([SourceFile(f.path, f.kind, f.contents) for f in config.files])[0])
 
 
 def problems(text, **options):

@@ -2,7 +2,7 @@
 
 import re
 
-from rampway.api import urls
+from rampway.api import placeholders, urls
 from rampway.api.draft import Draft, Fields, Path, fields, text
 from rampway.api.model import Backend
 
@@ -32,6 +32,10 @@ def point(
 ) -> None:
     """If the entry is this service's, set its address and audience."""
     entry = fields(draft.get(*path))
+    if placeholder := placeholders.read_as_collection(entry.get("address")):
+        placeholders.refuse(draft, (*path, "address"), placeholder)
+        entry["address"] = placeholder
+        return
     if not draft.expect(path, dict) or not draft.expect((*path, "address"), str):
         return
     address = text(entry.get("address")).strip()
@@ -74,7 +78,7 @@ def check(draft: Draft, path: Path, schemes: tuple[str, ...]) -> None:
         draft.refuse((*path, "deadline"), "This must be a number of seconds, such as 30.")
     draft.expect((*path, spelled(entry, "jwt_audience")), str)
     disable = spelled(entry, "disable_auth")
-    if draft.expect((*path, disable), bool) and entry.get(disable):
+    if draft.expect((*path, disable), bool) and entry.get(disable) is not None:
         audience = spelled(entry, "jwt_audience")
         if entry.get(audience):
             cause = f"{audience} and {disable} exclude each other."

@@ -90,6 +90,9 @@ class Draft:
         """Record a problem. Only a value's first is kept: later ones follow from it."""
         self._problems.setdefault(path, self._problem(path, cause, cure))
 
+    def is_refused(self, path: Path) -> bool:
+        return path in self._problems
+
     def warn(self, path: Path, cause: str, cure: str = "") -> None:
         self.warnings.append(str(self._problem(path, cause, cure)))
 

@@ -48,7 +48,8 @@ def rename_openapi3(draft: Draft, name: str) -> OwnHost:
     host = _server_url(servers[marked[0]]).host
     for index, url in enumerate(map(_server_url, servers)):
         if index == marked[0] or (host and url.host.lower() == host.lower()):
-            draft.set(("servers", index, "url"), f"{url.scheme or 'https'}://{name}{url.rest}")
+            base = url.rest.rstrip("/")
+            draft.set(("servers", index, "url"), f"{url.scheme or 'https'}://{name}{base}")
     return own_host(host)
 
 

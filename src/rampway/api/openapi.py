@@ -1,7 +1,9 @@
 """Reading an OpenAPI 2 or 3 document of any shape: its operations, backends and routes."""
 
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from rampway.api import security, urls
 from rampway.api.draft import Fields, Path, at, fields, items, text
@@ -83,9 +85,33 @@ def routes(document: Fields, backend: Backend | None) -> Iterator[Route]:
         protected = security.protects(
             document.get("security") if required is None else required, enforced
         )
-        path = base if base and op.template == "/" else base + op.template
+        legacy = op.body.get(security.LEGACY, document.get(security.LEGACY))
+        protected = protected or security.protects(legacy, enforced)
+        path = base + op.template
         yield Route(op.method.upper(), path, protected, urls.is_ours(address, backend), address)
     if allows_all(document):
         address = text(backend_of(document, {}).get("address"))
         for method in _ALLOW_ALL_METHODS:
-            yield Route(method, "/**", False, urls.is_ours(address, backend), address)
+            yield Route(method, f"{base}/**", False, urls.is_ours(address, backend), address)
+
+
+def target(document: Fields, reference: str) -> Any:
+    if not reference.startswith("#"):
+        return at(document, "definitions", reference)
+    value: Any = document
+    for part in reference.split("/")[1:]:
+        step = unquote(part).replace("~1", "/").replace("~0", "~")
+        is_index = isinstance(value, list) and re.fullmatch("[0-9]{1,9}", step)
+        value = at(value, int(step) if is_index else step)
+    return value
+
+
+def resolved(document: Fields, value: Any) -> Any:
+    """What a value refers to, or None if the references lead nowhere."""
+    seen = set()
+    while reference := text(at(value, "$ref")):
+        if reference in seen:
+            return None
+        seen.add(reference)
+        value = target(document, reference)
+    return value

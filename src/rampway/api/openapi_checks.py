@@ -1,31 +1,20 @@
 """What Endpoints rejects, or only warns of, in an OpenAPI document."""
 
-import difflib
 import re
-from collections.abc import Collection, Iterator
-from typing import Any
-from urllib.parse import unquote
+from collections.abc import Iterator
 
-from rampway.api import backends, openapi, security, templates
+from rampway.api import backends, openapi, quotas, security, shapes, templates
 from rampway.api.draft import Draft, Fields, Path, at, children, fields, items, text
 from rampway.api.openapi import BACKEND, MANAGEMENT, Operation
 
-# Endpoints holds version 2 documents to the Swagger schema, which allows only these and x-*.
-_TOP_KEYS = {
-    *("swagger", "info", "host", "basePath", "schemes", "consumes", "produces", "paths"),
-    *("definitions", "parameters", "responses", "securityDefinitions", "security", "tags"),
-    "externalDocs",
+_VERSION2_ONLY = {
+    "x-google-management": f"Move it to {MANAGEMENT}, with metrics and limits as mappings.",
+    "x-google-endpoints": "Move its settings to x-google-endpoint, on one of the servers.",
+    "x-google-api-name": f"Move it to {MANAGEMENT}.apiName.",
+    "x-google-allow": "Remove it and list every path.",
+    "x-security": "Use security.",
 }
-_PATH_KEYS = {*openapi.METHODS, "parameters", "$ref"} - {"trace"}
-_OPERATION_KEYS = {
-    *("tags", "summary", "description", "externalDocs", "operationId", "consumes", "produces"),
-    *("parameters", "responses", "schemes", "deprecated", "security"),
-}
-_BACKEND_KEYS = {
-    *("address", "deadline", "protocol", "jwt_audience", "jwtAudience", "disable_auth"),
-    *("disableAuth", "path_translation", "pathTranslation"),
-    *("selector", "min_deadline", "operation_deadline"),
-}
+_ARRAY_BODY = "Endpoints rejects an array as the body.", "Use type: object; it is not enforced."
 
 
 def check(draft: Draft) -> None:
@@ -36,22 +25,14 @@ def check(draft: Draft) -> None:
         if draft.expect(op.path, dict):
             _check_responses(draft, op)
             _check_parameters(draft, op, op.template in sound)
-            if not openapi.is_version3(draft.document):
-                _check_keys(draft, op.path, _OPERATION_KEYS)
+            _check_body(draft, op)
     _check_uniqueness(draft, operations)
     owners: list[Path] = [(), *(op.path for op in operations)]
     _check_backends(draft, owners)
-    _check_quotas(draft, owners)
+    quotas.check(draft, owners)
     security.check(draft, ((*owner, "security") for owner in owners))
     _check_references(draft)
-
-
-def _check_keys(draft: Draft, path: Path, known: Collection[str]) -> None:
-    for key in fields(draft.get(*path)):
-        if key not in known and not key.startswith("x-"):
-            close = difflib.get_close_matches(key.lower(), sorted(known), 1)
-            cure = f"Did you mean {close[0]}?" if close else "Check its indentation, or remove it."
-            draft.refuse((*path, key), "Endpoints does not accept this field here.", cure)
+    (shapes.check_version3 if openapi.is_version3(draft.document) else shapes.check_swagger)(draft)
 
 
 def _check_top(draft: Draft) -> None:
@@ -61,28 +42,37 @@ def _check_top(draft: Draft) -> None:
             draft.refuse(("info", key), "This field is required.", "Add it as text.")
     if not isinstance(document.get("paths"), dict):
         draft.refuse(("paths",), "The document needs a mapping of paths.")
-    allow = document.get("x-google-allow")
-    if openapi.is_version3(document):
-        if allow is not None:
+    version3 = openapi.is_version3(document)
+    name = (MANAGEMENT, "apiName") if version3 else ("x-google-api-name",)
+    if draft.get(*name) and not re.fullmatch(r"[a-z][a-z0-9]{0,39}", text(draft.get(*name))):
+        cause = "An API's name is a small letter and at most 39 more small letters or digits."
+        draft.refuse(name, cause)
+    if version3:
+        for key in document.keys() & _VERSION2_ONLY:
             cause = "Endpoints does not support this in OpenAPI 3."
-            draft.refuse(("x-google-allow",), cause, "Remove it and list every path.")
+            draft.refuse((key,), cause, _VERSION2_ONLY[key])
         return
-    _check_keys(draft, (), _TOP_KEYS)
+    allow = document.get("x-google-allow")
     if allow is not None and text(allow).lower() not in ("all", "configured"):
         draft.refuse(("x-google-allow",), "This must be all or configured.")
     if "basePath" in document and not text(document["basePath"]).startswith("/"):
         draft.refuse(("basePath",), "A base path must start with a slash.")
+    elif (base := document.get("basePath", "/")) != "/":
+        templates.check(draft, ("basePath",), base)
 
 
 def _check_path(draft: Draft, template: str, item: Fields) -> bool:
     path = ("paths", template)
     draft.expect(path, dict)
+    version3 = openapi.is_version3(draft.document)
     if BACKEND in item:
-        cause = "Endpoints ignores a backend on a path."
-        draft.warn((*path, BACKEND), cause, "Move it to each operation of the path.")
-    if not openapi.is_version3(draft.document):
-        _check_keys(draft, path, _PATH_KEYS)
-    elif re.search(r"\{[^{}]*=", template):
+        report, verb = (draft.refuse, "rejects") if version3 else (draft.warn, "ignores")
+        cure = "Move it to each operation of the path."
+        report((*path, BACKEND), f"Endpoints {verb} a backend on a path.", cure)
+    if template == "/" and item and (base := openapi.base_path(draft.document)):
+        cause = f"With the base path this is {base}/, and Endpoints rejects a trailing slash."
+        draft.refuse(path, cause, f"Drop the base path, and start each path with {base}.")
+    if version3 and re.search(r"\{[^{}]*=", template):
         cure = 'Write {name}, and x-google-parameter: {pattern: "**"} on the parameter.'
         draft.refuse(path, "OpenAPI 3 paths take no {name=pattern}.", cure)
     return templates.check(draft, path, template)
@@ -93,24 +83,27 @@ def _check_responses(draft: Draft, op: Operation) -> None:
     if not responses and not text(draft.get("openapi")).startswith("3.1"):
         cure = "Add responses: {200: {description: OK}}."
         draft.refuse((*op.path, "responses"), "The operation has no responses.", cure)
-    if openapi.is_version3(draft.document):
-        return
-    for code, response in responses.items():
-        if not code.startswith("x-") and not fields(response).keys() & {"description", "$ref"}:
-            draft.refuse((*op.path, "responses", code), "A response needs a description.")
+
+
+def _check_body(draft: Draft, op: Operation) -> None:
+    content = at(openapi.resolved(draft.document, op.body.get("requestBody")), "content")
+    if at(content, "application/json", "schema", "type") == "array":
+        draft.refuse((*op.path, "requestBody"), *_ARRAY_BODY)
 
 
 def _check_parameters(draft: Draft, op: Operation, sound_template: bool) -> None:
     declared, complete = set(), sound_template
+    # Version 2 binds a path variable to any field of the request.
+    binding = ("path",) if openapi.is_version3(draft.document) else ("path", "query")
     for owner in (op.path[:-1], op.path):
         draft.expect((*owner, "parameters"), list)
         for index, written in enumerate(items(draft.get(*owner, "parameters"))):
-            parameter = _resolved(draft.document, written)
+            parameter = openapi.resolved(draft.document, written)
             if parameter is None:
                 complete = False
             elif fault := _parameter_fault(draft.document, fields(parameter)):
                 draft.refuse((*owner, "parameters", index), *fault)
-            if at(parameter, "in") == "path":
+            if at(parameter, "in") in binding:
                 declared.add(text(parameter.get("name")))
     missing = [name for name in templates.variables(op.template) if name not in declared]
     if missing and complete:
@@ -122,15 +115,17 @@ def _parameter_fault(document: Fields, parameter: Fields) -> tuple[str, str] | N
     place = parameter.get("in")
     if not parameter.get("name") or not place:
         return "A parameter needs the fields name and in.", ""
-    schema = _resolved(document, parameter.get("schema"))
+    schema = openapi.resolved(document, parameter.get("schema"))
     if place == "query" and "object" in (parameter.get("type"), at(schema, "type")):
         return "Endpoints rejects a query parameter of type object.", "List its fields one by one."
+    if place == "path" and "array" in (parameter.get("type"), at(schema, "type")):
+        return "Endpoints rejects a path parameter of type array.", "Use type: string."
     if openapi.is_version3(document):
         return None
     if parameter.get("type") == "file":
         return "Endpoints rejects a parameter of type file.", "Use type: string."
     if place == "body" and at(parameter, "schema", "type") == "array":
-        return "Endpoints rejects an array as the body.", "Use type: object; it is not enforced."
+        return _ARRAY_BODY
     if place != "body" and "type" not in parameter:
         return "In OpenAPI 2 this parameter needs a type of its own.", "Add type: string."
     return None
@@ -160,7 +155,8 @@ def _label(op: Operation) -> str:
 
 def _check_backends(draft: Draft, owners: list[Path]) -> None:
     for path in openapi.backend_paths(draft.document):
-        _check_keys(draft, path, _BACKEND_KEYS)
+        if isinstance(draft.get(*path), dict):
+            shapes.BACKEND(draft, path)
         backends.check(draft, path, ("http", "https"))
     if not openapi.is_version3(draft.document):
         return
@@ -171,36 +167,26 @@ def _check_backends(draft: Draft, owners: list[Path]) -> None:
             draft.refuse((*owner, BACKEND), cause, "Define the backend there.")
 
 
-def _check_quotas(draft: Draft, owners: list[Path]) -> None:
-    version3 = openapi.is_version3(draft.document)
-    home = MANAGEMENT if version3 else "x-google-management"
-    metrics = draft.get(home, "metrics")
-    defined = set(fields(metrics)) | {text(at(metric, "name")) for metric in items(metrics)}
-    limits = (home, "quota", "limits")
-    uses: list[tuple[Path, str]] = [
-        ((*limits, key, "metric"), text(at(limit, "metric")))
-        for key, limit in children(draft.get(*limits))
-    ]
-    for owner in owners:
-        costs = (*owner, "x-google-quota")
-        if not version3 or draft.get(*costs, "metricCosts"):
-            costs = (*costs, "metricCosts")
-        uses += [((*costs, metric), metric) for metric in fields(draft.get(*costs))]
-    for path, metric in uses:
-        if metric not in defined:
-            cause = f"The quota metric {metric!r} is not defined."
-            draft.refuse(path, cause, f"Add it to {home}.metrics.")
-
-
 def _check_references(draft: Draft) -> None:
     seen = set()
+    home, foreign = "#/definitions/", "#/components/schemas/"
+    if openapi.is_version3(draft.document):
+        home, foreign = foreign, home
     for path, reference in _references(draft.document, ()):
         if not reference.startswith("#") and draft.get("definitions", reference) is None:
             cause = f"Endpoints rejects the external reference {reference}."
             draft.refuse(path, cause, "Bundle the document into one file.")
-        elif reference not in seen and _target(draft.document, reference) is None:
+        elif reference.startswith(foreign) and not _is_of_an_error_response(path):
+            cause = f"In this version of OpenAPI, a reference to a schema starts with {home}."
+            draft.refuse(path, cause)
+        elif reference not in seen and openapi.target(draft.document, reference) is None:
             draft.warn(path, f"{reference} is not defined.", "Define it or remove the reference.")
         seen.add(reference)
+
+
+def _is_of_an_error_response(path: Path) -> bool:
+    """Endpoints does not read the schemas of these."""
+    return path[3:4] == ("responses",) and str(path[4]).startswith(("1", "3", "4", "5"))
 
 
 def _references(value: object, path: Path) -> Iterator[tuple[Path, str]]:
@@ -211,25 +197,3 @@ def _references(value: object, path: Path) -> Iterator[tuple[Path, str]]:
             free_form = str(key).startswith(("x-", "example")) and path[-1:] != ("properties",)
             if not free_form:
                 yield from _references(child, (*path, key))
-
-
-def _target(document: Fields, reference: str) -> Any:
-    if not reference.startswith("#"):
-        return at(document, "definitions", reference)
-    value: Any = document
-    for part in reference.split("/")[1:]:
-        step = unquote(part).replace("~1", "/").replace("~0", "~")
-        is_index = isinstance(value, list) and re.fullmatch("[0-9]{1,9}", step)
-        value = at(value, int(step) if is_index else step)
-    return value
-
-
-def _resolved(document: Fields, value: Any) -> Any:
-    """What a value refers to, or None if the references lead nowhere."""
-    seen = set()
-    while reference := text(at(value, "$ref")):
-        if reference in seen:
-            return None
-        seen.add(reference)
-        value = _target(document, reference)
-    return value

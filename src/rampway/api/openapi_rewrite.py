@@ -1,5 +1,6 @@
 """Making an OpenAPI document name this Endpoints service and reach this backend."""
 
+import copy
 import re
 
 from rampway.api import backends, naming, openapi, placeholders, security, urls
@@ -31,12 +32,16 @@ def rewrite(draft: Draft, name: str, backend: Backend) -> naming.OwnHost:
     version3 = openapi.is_version3(draft.document)
     own = (naming.rename_openapi3 if version3 else naming.rename_openapi2)(draft, name)
     audiences = ("x-google-auth", "audiences") if version3 else ("x-google-audiences",)
+    legacy = security.legacy_audiences(draft.document)
     for scheme, credential in security.enforced(draft.document).items():
-        if credential is security.Credential.JWT:
+        if credential is security.Credential.JWT and not version3:
+            _add_unused_fields(draft, ("securityDefinitions", scheme))
+        if credential is security.Credential.JWT and scheme not in legacy:
             path = (*security.schemes_path(draft.document), scheme, *audiences)
             if not version3:
                 draft.expect(path, str)
             naming.keep_audience(draft, path, own, name, as_list=version3)
+    _write_out_path_items(draft)
     _warn_of_dropped_paths(draft, backend)
     _add_default_backend(draft)
     for path in openapi.backend_paths(draft.document):
@@ -55,6 +60,22 @@ def speaks_http2(draft: Draft, backend: Backend) -> bool:
         entry.get("protocol") == "h2" and urls.is_ours(text(entry.get("address")), backend)
         for entry in entries
     )
+
+
+def _add_unused_fields(draft: Draft, provider: Path) -> None:
+    """Swagger's schema demands these of a JWT provider, though the gateway reads neither."""
+    if draft.get(*provider, "flow") in (None, "implicit"):
+        draft.set((*provider, "flow"), "implicit")
+        draft.set((*provider, "authorizationUrl"), draft.get(*provider, "authorizationUrl") or "")
+
+
+def _write_out_path_items(draft: Draft) -> None:
+    """Operations behind a reference need a backend and checks like any other."""
+    for _, item in openapi.path_items(draft.document):
+        target = openapi.resolved(draft.document, item)
+        if isinstance(target, dict) and target is not item:
+            del item["$ref"]
+            item.update(copy.deepcopy(target) | item)
 
 
 def _add_default_backend(draft: Draft) -> None:

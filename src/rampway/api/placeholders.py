@@ -9,6 +9,7 @@ from rampway.api.model import Backend
 _MARKED = re.compile(
     r"\$?\{\{[^{}]*\}\}|\$\{[^{}]*\}|\$\(\w+\)|<[\w .-]+>|\$[A-Z_][A-Z0-9_]+\b"
     r"|%[A-Z_][A-Z0-9_-]{2,}%|%(?![0-9A-Fa-f]{2})[A-Za-z_][\w-]+%"
+    r"|(?<!\w)__[A-Z][A-Z0-9_]*__(?!\w)"
 )
 # These are ordinary in a URL's path: /{id}, /$metadata.
 _MARKED_OUTSIDE_PATHS = re.compile(r"\$[A-Za-z_]\w*|\{[\w -]+\}|\[[A-Za-z][\w -]+\]")
@@ -30,6 +31,15 @@ def marked(value: str) -> str | None:
     return found[0] if found else None
 
 
+def read_as_collection(value: object) -> str | None:
+    """Unquoted, [NAME] is a list to YAML, and {NAME} a mapping."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
+        return f"[{value[0]}]"
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        return f"{{{next(iter(value))}}}"
+    return None
+
+
 def in_host(host: str) -> str | None:
     if found := _MARKED.search(host) or _MARKED_OUTSIDE_PATHS.search(host):
         return found[0]
@@ -45,8 +55,9 @@ def in_host(host: str) -> str | None:
 
 
 def refuse(draft: Draft, path: Path, placeholder: str) -> None:
-    key = placeholder.strip("${}()<>% ") if placeholder[0] in "$<%" else placeholder
-    key = key.strip("{} ") if key.startswith("{{") else key
+    named = re.fullmatch(r"(?:\$?\{\{|\$\{|[$<%]) *(.*?)(?::[-=?].*?)? *[}>%]*", placeholder)
+    # $(K) and the rest are filled as bare text, so their whole spelling is the name.
+    key = named[1] if named and not placeholder.startswith("$(") else placeholder
     cure = f"Give {key} a value under gateway.vars."
     if path[-1] == "address":
         cure += " The value ${backend_url} stands for this service."

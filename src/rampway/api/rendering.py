@@ -1,5 +1,7 @@
 """From a source to the files that are submitted, with every change and problem accounted for."""
 
+import re
+
 from rampway.api import openapi, openapi_checks, openapi_rewrite, scalars
 from rampway.api.draft import Draft
 from rampway.api.emit import emit
@@ -18,10 +20,12 @@ from rampway.errors import Problem, Refused
 from rampway.files.tree import Tree, parse
 from rampway.files.variables import fill, unused
 
+_DIRECTIVE = re.compile(r"(%\{~?|\{%-?|\{\{-?) *(if|for|range)\b[^\n}]*\}+")
+
 
 def render(source: Source, *, name: str, backend: Backend) -> Config:
     """The config for the Endpoints service `name`. Refused lists all that is wrong with it."""
-    tree = parse(fill(source.text, source.variables), source.file)
+    tree = _read(source)
     if not isinstance(tree.data, dict):
         cause = "The file is empty." if tree.data is None else "The file is not a mapping."
         cure = "Name an OpenAPI document or a gRPC service config."
@@ -29,6 +33,19 @@ def render(source: Source, *, name: str, backend: Backend) -> Config:
     if source.descriptor is None:
         return _render_openapi(source, tree, name, backend)
     return _render_grpc(source, source.descriptor, tree, name, backend)
+
+
+def _read(source: Source) -> Tree:
+    try:
+        return parse(fill(source.text, source.variables), source.file)
+    except Refused:
+        directive = _DIRECTIVE.search(source.text)
+        if directive is None:
+            raise
+    cause = f"{directive[0]} is a template directive, and Rampway only fills variables."
+    cure = "Write this part out, or name the file that your template tool renders."
+    line = source.text.count("\n", 0, directive.start()) + 1
+    raise Refused(Problem(cause, cure, source.file, line))
 
 
 def _render_openapi(source: Source, tree: Tree, name: str, backend: Backend) -> Config:

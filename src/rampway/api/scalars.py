@@ -14,7 +14,9 @@ _TEXT_FIELDS = {
     *("jwt_audience", "jwtAudience", "x-google-issuer", "x-google-audiences", "x-google-backend"),
     *("x-google-api-name", "apiName", "value_prefix", "valuePrefix"),
 }
-_BOOLEAN_FIELDS = {"required", "deprecated", "disable_auth", "disableAuth", "allowCors"}
+_BOOLEAN_FIELDS = {
+    *("required", "deprecated", "disable_auth", "disableAuth", "allow_cors", "allowCors"),
+}
 _NUMBER_FIELDS = {"deadline", "STANDARD", "values"}
 _VALUES_OF_THE_TYPE = {"enum", "default", "example"}
 

@@ -6,6 +6,13 @@ from enum import Enum
 from rampway.api.draft import Draft, Fields, Path, at, fields, items, text
 
 _API_KEYS = {("query", "key"), ("query", "api_key"), ("header", "x-api-key")}
+_VERSION2_PROVIDER = {
+    **dict.fromkeys(("x-google-issuer", "x-issuer"), "issuer"),
+    **dict.fromkeys(("x-google-jwks_uri", "x-jwks_uri"), "jwksUri"),
+    "x-google-audiences": "audiences",
+    "x-google-jwt-locations": "jwtLocations",
+}
+LEGACY = "x-security"
 
 
 class Credential(Enum):
@@ -56,6 +63,30 @@ def check(draft: Draft, requirements: Iterable[Path]) -> None:
             report(path, cause, f"Define it under {'.'.join(map(str, home))}.")
         elif name not in credentials:
             _warn_ignored(draft, (*home, name))
+    for name, scheme in defined.items():
+        _check_provider(draft, (*home, name), fields(scheme))
+
+
+def legacy_audiences(document: Fields) -> set[str]:
+    """The providers that x-security requires. It names their audiences itself."""
+    items_of_paths = map(fields, fields(document.get("paths")).values())
+    owners = [document, *(body for item in items_of_paths for body in item.values())]
+    return {name for one in owners for way in items(at(one, LEGACY)) for name in fields(way)}
+
+
+def _check_provider(draft: Draft, path: Path, scheme: Fields) -> None:
+    version3 = "openapi" in draft.document
+    misplaced = [key for key in scheme if key in _VERSION2_PROVIDER] if version3 else []
+    for key in misplaced:
+        cure = f"Write it as {_VERSION2_PROVIDER[key]} under x-google-auth."
+        draft.refuse((*path, key), "Endpoints does not support this in OpenAPI 3.", cure)
+    keys = ("issuer", "jwksUri", "jwks_uri")
+    settings = {_VERSION2_PROVIDER.get(key): value for key, value in scheme.items()}
+    names_keys = any(settings.get(key) or at(scheme, "x-google-auth", key) for key in keys)
+    if scheme.get("type") == "oauth2" and not names_keys:
+        cause = "This names neither an issuer nor its keys, so ESPv2 would not start."
+        field = "x-google-auth" if version3 else "x-google-issuer and x-google-jwks_uri"
+        draft.refuse(path, cause, f"Add {field}, or remove the scheme.")
 
 
 def _is_jwt_provider(scheme: Fields, version3: bool) -> bool:
@@ -76,9 +107,16 @@ def _check_alternatives(draft: Draft, path: Path, credentials: dict[str, Credent
             cause = "Endpoints cannot require two JWTs at once."
             draft.refuse((*path, index), cause, "Give each its own list item, to accept either.")
         ways.append(set(needs))
-    if {Credential.API_KEY} in ways and {Credential.JWT} in ways:
-        cause = "Endpoints does not support an API key as an alternative to a JWT."
-        draft.refuse(path, cause, "Keep one, or require both by putting them in one list item.")
+    version3 = "openapi" in draft.document
+    if {Credential.JWT} in ways and any(Credential.API_KEY in way for way in ways):
+        cause = "Endpoints does not support an API key as an alternative to a JWT"
+        cure = "Keep one, or require both by putting them in one list item."
+        if version3:
+            draft.refuse(path, f"{cause}.", cure)
+        else:
+            draft.warn(path, f"{cause}, so callers need the JWT.", cure)
+    elif version3 and {} in items(draft.get(*path)) and any(Credential.JWT in w for w in ways):
+        draft.refuse(path, "Endpoints does not support an optional JWT.", "Remove the {}.")
 
 
 def _warn_ignored(draft: Draft, path: Path) -> None:

@@ -6,7 +6,12 @@ from rampway.api import placeholders
 from rampway.api.draft import Draft, Path
 
 _VARIABLE = re.compile(r"\{([^{}=/]+)(?:=([^{}]+))?\}")
-_VERB = re.compile(r":[^:/{}]+$")
+_VERB = re.compile(r"(?<!/):[^:/{}]+$")
+_COLON = (
+    "ESPv2 does not start with a colon in a path, unless it leads a final verb: /orders:count.",
+    "Write a variable as {name}.",
+)
+_WILDCARD = "List a query under parameters, and write a wildcard as /* or /**."
 
 
 def variables(template: str) -> list[str]:
@@ -38,4 +43,8 @@ def _fault(template: str) -> tuple[str, str] | None:
     for segment in _VARIABLE.sub("{}", _VERB.sub("", template)).split("/"):
         if segment != "{}" and ("{" in segment or "}" in segment):
             return "A path variable must be a whole segment.", "Write /{name} between slashes."
+        if ":" in segment:
+            return _COLON
+        if "=" in segment or ("*" in segment and segment not in ("*", "**")):
+            return "Endpoints rejects = in a path, and * in part of a segment.", _WILDCARD
     return None

@@ -41,7 +41,7 @@ def unused(text: str, variables: Mapping[str, str]) -> list[str]:
 
 def _pattern(key: str, text: str) -> str:
     name = re.escape(key)
-    forms = rf"\$\{{ *{name} *\}}|\$?\{{\{{ *{name} *\}}\}}|<{name}>|%{name}%"
+    forms = rf"\$\{{ *{name}(?::[-=?][^{{}}\n]*)? *\}}|\$?\{{\{{ *{name} *\}}\}}|<{name}>|%{name}%"
     if key != "ref":
         forms += rf"|\${name}(?!\w)"
     if re.search(forms, text):

@@ -69,6 +69,9 @@ class Api:
     def __init__(self, config: Json) -> None:
         if not (config.get("name") and config.get("apis")):
             raise ValueError("service config must have a name and one api at least")
+        for provider in config.get("authentication", {}).get("providers", ()):
+            if not (provider.get("issuer") or provider.get("jwksUri")):
+                raise ValueError("failed OpenID Connect Discovery protocol")
         self.name: str = config["name"]
         self.routes = _routes(config)
         self.hosts = sorted({route.backend.host for route in self.routes})
@@ -77,6 +80,8 @@ class Api:
         self.transcodes = any(f.get("fileType") in ("FILE_DESCRIPTOR_SET_PROTO", 4) for f in files)
         self._table = Table[Route]()
         for route in self.routes:
+            if any(":" in segment for segment in route.template.segments):
+                raise ValueError(f"invalid uri template {route.template.text}")
             slot = self._table.slot(route.template)
             if slot.setdefault(route.method, route).selector != route.selector:
                 raise ValueError(f"duplicate http pattern `{route.method} {route.template.text}`")

@@ -35,14 +35,14 @@ class OpenApi2:
         return [self._proto(entry, Endpoint(), "x-google-endpoints") for entry in listed]
 
     def allows_all(self) -> bool:
-        allow = self.document.get("x-google-allow", "configured")
+        allow = str(self.document.get("x-google-allow", "configured")).lower()
         if allow not in ("all", "configured"):
             self.report.error(
                 f"Only allowed values for x-google-allow are all|configured. Value '{allow}' "
                 "is not allowed.",
                 self.path,
             )
-        return bool(allow == "all")
+        return allow == "all"
 
     def schemes(self) -> Json:
         return self.document.get("securityDefinitions") or {}

@@ -12,6 +12,7 @@ class Security:
         self._doubt = self._report.error if dialect.strict else self._report.warn
         self._schemes = dialect.schemes()
         self._default = dialect.document.get("security") or []
+        self._legacy = dialect.document.get("x-security") or []
         self._keys: set[str] = set()
         self.providers: dict[str, Json] = {}
         for name, scheme in sorted(self._schemes.items()):
@@ -44,7 +45,8 @@ class Security:
                 location,
             )
         usage = {} if needs_key else {"allowUnregisteredCalls": True}
-        return self._authentication(choices, location), usage
+        legacy = operation.get("x-security", self._legacy)
+        return self._authentication([*choices, *legacy], location), usage
 
     def _authentication(self, choices: list[Json], location: str) -> Json:
         requirements = {}
@@ -54,7 +56,15 @@ class Security:
                 self._report.error(f"Security schemas {names} cannot be ANDed.", location)
             for name in names:
                 requirements[name] = {"providerId": name}
-                if audiences := self.providers[name].get("audiences"):
+                own = choice[name]["audiences"] if isinstance(choice[name], dict) else ()
+                shared = self.providers[name].get("audiences")
+                if own and shared and shared.lower() != ",".join(own).lower():
+                    self._report.error(
+                        "Setting 'audiences' field inside both 'requirement' and provider "
+                        f"'{name}' is not allowed.",
+                        location,
+                    )
+                if audiences := shared or ",".join(own):
                     requirements[name]["audiences"] = audiences
         if not requirements:
             return {}
