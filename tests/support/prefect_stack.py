@@ -46,7 +46,8 @@ class Stack:
         self.folder, self.port, self.processes = folder, free_port(), []
         self.ui = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.ui}/api"
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        once = {"Connection": "close"}  # A kept connection may be closed just as it is used.
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, headers=once)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "DO_NOT_TRACK": "1",
@@ -97,12 +98,14 @@ class Stack:
         return False
 
     def deploy(self):
-        self.post("/work_pools/", name="rampway", type="process")
+        self.http.post("/work_pools/", json={"name": "rampway", "type": "process"})
         self.run("prefect", "--no-prompt", "deploy", "--all")
+        for name in ("reconcile", "follow", "drift"):
+            self.schedule(name, active=False)
 
-    def start_worker(self, sandbox):
+    def start_worker(self):
         words = ("prefect", "worker", "start", "--pool", "rampway", "--install-policy", "never")
-        return self.spawn("worker", *words, RAMPWAY_SANDBOX=sandbox.url)
+        return self.spawn("worker", *words)
 
     def stop(self):
         for process in reversed(self.processes):

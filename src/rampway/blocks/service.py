@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from rampway.blocks.credentials import Credentials
 from rampway.blocks.lookup import documents, find, named_or_default
 from rampway.blocks.notifications import Notifications
-from rampway.errors import Problem, Refused
+from rampway.errors import Problem, RampwayError, Refused
 from rampway.spec.bundle import Bundle
 from rampway.store import Conflict, Store
 from rampway.store.local import LocalStore
@@ -86,6 +86,8 @@ def register(
     fields = old.model_dump(include=set(given)) if old else {}
     fields |= {key: value for key, value in given.items() if value is not None}
     bundle, mark = _with_fixed_store(bundle)
+    if old:
+        _check_not_abandoned(name, old, bundle)
     text = bundle.model_dump_json(exclude_unset=True)
     service = Service.model_validate(fields | {"bundle": text, "store_mark": mark})
     service.save(name, overwrite=True)
@@ -123,6 +125,23 @@ def _find(name: str) -> Service | None:
 
 def _damaged() -> Refused:
     return Refused(Problem("this service's block is damaged", "Run `rampway register` again."))
+
+
+def _check_not_abandoned(name: str, old: Service, bundle: Bundle) -> None:
+    """Nothing would watch a release whose record the block no longer leads to."""
+    from rampway.steps.site import open_site
+
+    try:
+        was = old.unpack().spec
+        places = {
+            (one.project, one.region, one.service.name, one.state) for one in (was, bundle.spec)
+        }
+        running = len(places) > 1 and open_site(was).journal.read().active
+    except RampwayError:
+        return  # Registering anew is the cure for that.
+    if running:
+        cause = f"release {running.id} of {name} is under way in {was.project}, {was.region}"
+        raise Refused(Problem(cause, "Let it finish or roll it back first, or use another --name."))
 
 
 def _with_fixed_store(bundle: Bundle) -> tuple[Bundle, str]:

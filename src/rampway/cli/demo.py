@@ -1,9 +1,8 @@
 """`demo`: three releases on the sandbox, through the same flow as `release`."""
 
-import base64
-import json
+import os
 import tempfile
-from http.client import HTTPConnection
+from contextlib import AbstractContextManager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ from typing import Any
 from rampway.cli.options import DEFAULTS, Options
 from rampway.cli.watching import status_lines
 from rampway.errors import Failed, Problem
-from rampway.flows.server import prefect_api
+from rampway.flows.server import PORT, prefect_api
 from rampway.plan.model import Plan, Request
 from rampway.plan.render import as_lines
 from rampway.sandbox import Sandbox
+from rampway.sandbox.handle import Handle
 from rampway.spec.bundle import load_bundle
 from rampway.spec.service import RunService
 from rampway.steps.opening import prepare
@@ -22,6 +22,7 @@ from rampway.steps.site import open_site
 from rampway.steps.status import status
 
 SPEED = 240
+_SPEED_BY_HAND = 30
 _IMAGE = "europe-docker.pkg.dev/acme-prod/apps/orders"
 _NEW_ROUTE = """\
   /returns:
@@ -29,20 +30,41 @@ _NEW_ROUTE = """\
       operationId: listReturns
       responses: {"200": {description: The returns.}}
 """
+_WITH_APPROVAL = """
+rollout:
+  stages:
+    - {percent: 10, duration: 5m}
+    - {percent: 50, duration: 5m, approval: true}
+"""
 
 
-def demo(*, options: Options = DEFAULTS) -> None:
-    """See three releases on the sandbox, with nothing to set up."""
+def demo(*, ui: bool = False, port: int = PORT, options: Options = DEFAULTS) -> None:
+    """See three releases on the sandbox, with nothing to set up.
+
+    Parameters
+    ----------
+    ui: Then stay up, with the Prefect UI, for releases of your own.
+    port: For that UI, on 127.0.0.1; 0 picks a free one.
+    """
     options.follow()
     options.say(f"This runs on Rampway's simulator of Google Cloud, at {SPEED} times real speed.")
     with (
         tempfile.TemporaryDirectory(prefix="rampway-demo-") as folder,
-        prefect_api(temporary=True),
+        _server_with_ui(port, Path(folder)) if ui else prefect_api(temporary=True),
         Sandbox(speed=SPEED) as box,
     ):
         story = Story(box, Path(folder), options)
         story.tell()
+        if ui:
+            story.hand_over()
+            return
     options.show({"releases": story.results}, ["", "Next: `rampway init`, then `rampway plan`."])
+
+
+def _server_with_ui(port: int, folder: Path) -> AbstractContextManager[None]:
+    from rampway.flows.serving import own_server
+
+    return own_server(port, home=folder)
 
 
 class Story:
@@ -52,10 +74,7 @@ class Story:
         self._box, self._folder, self._options = box, folder, options
         for name in ("rampway.yaml", "openapi.yaml"):
             (folder / name).write_bytes((files(__package__) / "story" / name).read_bytes())
-        secrets = "/v1/projects/acme-prod/secrets"
-        value = {"payload": {"data": base64.b64encode(b"not a real password").decode()}}
-        self._send("POST", f"{secrets}?secretId=db-password", {"replication": {"automatic": {}}})
-        self._send("POST", f"{secrets}/db-password:addVersion", value)
+        Handle(box).add_secret("acme-prod", "db-password")
 
     def tell(self) -> None:
         self.release("1. A first release: secret, backend, gateway and domain", "v1", "promoted")
@@ -63,6 +82,32 @@ class Story:
             document.write(_NEW_ROUTE)
         self.release("2. A new route and a new image, canaried together", "v2", "promoted")
         self.release("3. An image that fails one request in ten", "v3-errors", "rolled_back")
+
+    def hand_over(self) -> None:
+        """Serve the deployments on this sandbox until interrupted."""
+        from rampway.blocks.service import register
+        from rampway.flows.serving import serve
+
+        with self._box.world.turn():
+            self._box.world.clock.set_speed(_SPEED_BY_HAND)
+        os.environ["RAMPWAY_SANDBOX"] = self._box.url  # Each run is a process of its own.
+        text = self.spec.read_text(encoding="utf-8").replace("orders:v1", "orders:v2")
+        self.spec.write_text(text + _WITH_APPROVAL, encoding="utf-8")
+        register(load_bundle(self.spec))
+
+        def ready(api: str, ui: str) -> None:
+            lines = [
+                "",
+                f"Open {ui}/deployments, choose release, then Run and Custom run.",
+                f"Give the service orders and the image {_IMAGE}:v4 (or v4-errors, or v4-slow).",
+                f"Time now runs at {_SPEED_BY_HAND} times real speed. The stage at 50% needs your "
+                "approval: press Resume on the run.",
+                "Ctrl-C ends the demo and removes everything.",
+            ]
+            where = {"api": api, "ui": ui, "sandbox": self._box.url}
+            self._options.show({"releases": self.results, **where}, lines)
+
+        serve(ready, limit=4, reconcile_every=20)
 
     def release(self, title: str, tag: str, expected: str) -> None:
         from rampway.flows.release import run_release
@@ -74,7 +119,7 @@ class Story:
         found = prepare(site, bundle, request)
         say(*as_lines(found if isinstance(found, Plan) else found.plan), "")
         run_release(bundle, request, site=site, found=found)
-        now, answer = status(site), self._send("GET", "/orders", host="api.example.com")
+        now, answer = status(site), self._ask_as_user()
         say("", *status_lines(now), f"GET api.example.com/orders -> {answer.get('revision')}")
         self.results.append(
             {"image": tag, "phase": now.phase, "reason": now.reason, "answer": answer}
@@ -82,17 +127,8 @@ class Story:
         if now.phase != expected:
             raise Failed(Problem(f"the demo's release of {tag} ended as {now.phase}: {now.reason}"))
 
-    def _send(self, method: str, path: str, body: object = None, host: str = "") -> dict[str, Any]:
-        connection = HTTPConnection("127.0.0.1", self._box.port, timeout=30)
-        try:
-            text = None if body is None else json.dumps(body)
-            connection.request(method, path, text, {"Host": host} if host else {})
-            reply = connection.getresponse()
-            if reply.status != 200:
-                raise Failed(
-                    Problem(f"the sandbox answered {method} {host}{path} with {reply.status}")
-                )
-            answer: dict[str, Any] = json.load(reply)
-            return answer
-        finally:
-            connection.close()
+    def _ask_as_user(self) -> Any:
+        answer = Handle(self._box).get("api.example.com", "/orders")
+        if answer.status != 200:
+            raise Failed(Problem(f"the demo's domain answered {answer.status}"))
+        return answer.json

@@ -51,18 +51,15 @@ def serve(*, port: int = PORT, limit: int = 10, options: Options = DEFAULTS) -> 
     if limit < 2:
         cure = "Give 2 or more: the gates need a place beside a release."
         raise Refused(Problem(f"{limit} is too few", cure, field="--limit"))
-    from prefect.settings import get_current_settings
-
     from rampway.flows import serving
 
-    def ready() -> None:
-        now = get_current_settings()
+    def ready(api: str, ui: str) -> None:
         lines = [
-            f"Serving Rampway's deployments. The UI is at {now.ui_url}",
-            f"export PREFECT_API_URL={now.api.url}",
+            f"Serving Rampway's deployments. The UI is at {ui}",
+            f"export PREFECT_API_URL={api}",
             "Add a service with `rampway register`. Ctrl-C stops this, and rolls nothing back.",
         ]
-        options.show({"api": now.api.url, "ui": now.ui_url}, lines)
+        options.show({"api": api, "ui": ui}, lines)
 
-    with running_server() if get_current_settings().api.url else serving.own_server(port):
+    with serving.any_server(port):
         serving.serve(ready, limit=limit)

@@ -5,10 +5,9 @@ import uuid
 from itertools import islice
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
 from prefect.flow_runs import suspend_flow_run
-from prefect.states import State
 
 from rampway.errors import Failed, Problem, Refused
 from rampway.flows.forms import Answer
@@ -60,6 +59,9 @@ class _Turn:
         self._run_id = str(run.id) if self._can_suspend else None
 
     def take(self, request: Request) -> State[None]:
+        in_spec = None if request.keep_image else self._site.spec.service.image
+        name = run_name(self._service.name, request.overrides.image or in_spec)
+        self._client.set_flow_run_name(self._run.id, name)
         release = own_release(self._site, self._run) or self._open(self._service.bundle, request)
         if release and release.hold:
             release = self._hear(release)
@@ -79,10 +81,6 @@ class _Turn:
         return state_of(release)
 
     def _open(self, bundle: Bundle, request: Request) -> Release | None:
-        image = request.overrides.image or (
-            None if request.keep_image else bundle.spec.service.image
-        )
-        self._client.set_flow_run_name(self._run.id, run_name(self._service.name, image))
         release = preflight(self._site, bundle, request, None)
         if release is None or not self._can_suspend:
             return release

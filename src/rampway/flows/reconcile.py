@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from prefect import flow
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.runtime import deployment
-from prefect.states import Cancelled, State
+from prefect.states import Cancelled
 
 from rampway.flows.registry import Registered
 from rampway.flows.runs import open_runs, read_run, release_of, restart, wake

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from rampway.errors import Problem, Refused
 from rampway.flows import forms

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from prefect import flow
-from prefect.states import State
+from prefect.client.schemas.objects import State
 
 from rampway.blocks import Notifications
 from rampway.errors import RampwayError

@@ -31,7 +31,7 @@ def prefect_api(*, temporary: bool = False) -> Iterator[None]:
             try:
                 yield
             finally:
-                _flush()
+                flush()
     finally:
         _stop(process)
 
@@ -74,7 +74,7 @@ def _stop(process: "subprocess.Popen[str] | None") -> None:
         process.communicate()  # It ends when its input does.
 
 
-def _flush() -> None:
+def flush() -> None:
     """Prefect sends logs and events from background threads, which would outlive the server."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,13 @@ from prefect import Flow
 from prefect.client.orchestration import get_client
 from prefect.runner import Runner
 from prefect.schedules import Cron, Interval, Schedule
-from prefect.settings import PREFECT_API_KEY, PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
+from prefect.settings import (
+    PREFECT_API_KEY,
+    PREFECT_API_URL,
+    PREFECT_UI_URL,
+    get_current_settings,
+    temporary_settings,
+)
 from prefect.types.entrypoint import EntrypointType
 
 from rampway.blocks import Credentials, Notifications, Service
@@ -25,6 +31,7 @@ from rampway.errors import Failed, Problem, Refused
 from rampway.flows import deployed
 from rampway.flows.reconcile import drop_missed, reconcile
 from rampway.flows.recurring import drift, follow
+from rampway.flows.server import flush, running_server
 
 _START_WITHIN = 300.0
 _STOP_WITHIN = 20.0
@@ -42,8 +49,11 @@ def deployments(reconcile_every: float = 60) -> list[tuple[Flow[..., Any], Sched
     ]
 
 
-def serve(ready: Callable[[], None], *, limit: int, reconcile_every: float = 60) -> None:
-    """Until SIGINT or SIGTERM. A release that is cut short goes on after the next start."""
+def serve(ready: Callable[[str, str], None], *, limit: int, reconcile_every: float = 60) -> None:
+    """Until SIGINT or SIGTERM. A release that is cut short goes on after the next start.
+
+    `ready` is given the addresses of the API and the UI.
+    """
     runner = Runner("rampway", query_seconds=_POLL_EVERY, limit=limit, pause_on_shutdown=False)
     for kind in (Service, Credentials, Notifications):
         kind.register_type_and_schema()
@@ -55,9 +65,13 @@ def serve(ready: Callable[[], None], *, limit: int, reconcile_every: float = 60)
             deployment_id = runner.add_deployment(deployment)
             if schedule:
                 drop_missed(client, deployment_id)
-    ready()
+    ready(str(get_current_settings().api.url), str(get_current_settings().ui_url))
     with suppress(KeyboardInterrupt, SystemExit):
         asyncio.run(runner.start())
+
+
+def any_server(port: int) -> AbstractContextManager[None]:
+    return running_server() if get_current_settings().api.url else own_server(port)
 
 
 @contextmanager
@@ -78,10 +92,17 @@ def own_server(port: int, home: Path | None = None) -> Iterator[None]:
     )
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        settings = {PREFECT_API_URL: f"{url}/api", PREFECT_UI_URL: url, PREFECT_API_KEY: None}
+        settings: dict[Any, Any] = {
+            PREFECT_API_URL: f"{url}/api",
+            PREFECT_UI_URL: url,
+            PREFECT_API_KEY: None,
+        }
         with temporary_settings(settings):
             _await(process)
-            yield
+            try:
+                yield
+            finally:
+                flush()
     finally:
         try:
             process.communicate(timeout=_STOP_WITHIN)

@@ -6,7 +6,8 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from prefect import get_run_logger
-from prefect.states import Completed, Failed, State
+from prefect.client.schemas.objects import State
+from prefect.states import Completed, Failed
 
 from rampway.blocks.service import load_service, registered, service_from
 from rampway.errors import RampwayError

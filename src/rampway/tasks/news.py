@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any, cast
 
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
@@ -103,4 +104,4 @@ def _notify(slug: str, subject: str, body: str) -> None:
     if not isinstance(block, NotificationBlock):
         raise TypeError(slug)
     with block.raise_on_failure():
-        block.notify(body, subject=subject)
+        cast(Any, block).notify(body, subject=subject)  # Typed as async, but is not here.

@@ -8,14 +8,16 @@ from typing import Any
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.exceptions import MissingContextError
 from prefect.futures import PrefectFuture, as_completed
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, Failed
 
 from rampway.clock import Clock
 from rampway.errors import RampwayError, Transient
 from rampway.google.calls import backoff
 from rampway.plan.model import Plan, Request, Step
+from rampway.rollout.decide import LOOK_EVERY
 from rampway.rollout.halts import AskPerson, Halt, Later
 from rampway.rollout.record import Release
 from rampway.spec.bundle import Bundle
@@ -25,6 +27,9 @@ from rampway.steps.retry import ATTEMPTS
 from rampway.steps.session import Session
 from rampway.steps.site import PROGRESS, Site
 from rampway.tasks.artifacts import publish_plan
+
+_BRIEF = 20.0
+"""In real seconds; the sandbox's clock can run faster."""
 
 
 class _Work:
@@ -93,9 +98,10 @@ def run_as_tasks(
         ready = [step for step in waiting.values() if unfinished.isdisjoint(step.needs)]
         for step in () if stops else ready:
             work = _Work(
-                waiting.pop(step.name).name, session.clock, partial(perform, session, step)
+                waiting.pop(step.name).name, session.clock, partial(_perform, session, step)
             )
-            future = work.task.submit(wait_for=[done[name] for name in step.needs if name in done])
+            needs = [done[name] for name in step.needs if name in done]
+            future = work.task.submit(return_state=False, wait_for=needs)
             running[future] = step.name, work
         future = next(as_completed(list(running)))
         name, work = running.pop(future)
@@ -105,6 +111,18 @@ def run_as_tasks(
             after_each(session.release)
     if stops:
         raise stops[0]
+
+
+def _perform(session: Session, step: Step) -> None:
+    """Sit out a wait that is shorter than suspending and resuming would be."""
+    while True:
+        try:
+            return perform(session, step)
+        except Later as later:
+            left = later.until - session.clock.now()
+            if left > _BRIEF * (getattr(session.clock, "speed", 1) or 1):
+                raise
+            session.clock.sleep(min(max(left, 1), LOOK_EVERY))
 
 
 class _ToPrefect(logging.Handler):

@@ -1,0 +1,122 @@
+"""One Prefect server for all these tests. Most run the deployed flows in this process, as a
+worker's child would, which saves the seconds that each process spends on imports."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from uuid import UUID
+
+import pytest
+
+from tests.support.prefect_stack import Stack, kill_tree
+from tests.support.team import IMAGE
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    stack = Stack(tmp_path_factory.mktemp("prefect"))
+    try:
+        stack.start_server()
+        stack.deploy()
+        yield stack
+    finally:
+        stack.stop()
+
+
+class Project:
+    """The stack, the team and its sandbox, for one test."""
+
+    def __init__(self, stack, team):
+        self.stack, self.team, self.sandbox = stack, team, team.sandbox
+
+    def register(self, **options):
+        from rampway.blocks.service import register
+
+        return register(self.team.bundle, **options)
+
+    def turn(self, run):
+        """Run until the flow ends or suspends, and return its state."""
+        from prefect.client.orchestration import get_client
+        from prefect.exceptions import Pause
+        from prefect.flow_engine import run_flow
+        from prefect.flows import load_flow_from_entrypoint
+
+        assert self.stack.state(run)["type"] == "SCHEDULED"
+        self.stack.set_state(run, "PENDING")
+        with get_client(sync_client=True) as client:
+            flow_run = client.read_flow_run(UUID(run))
+            entrypoint = client.read_deployment(flow_run.deployment_id).entrypoint
+        flow = load_flow_from_entrypoint(entrypoint.replace(".py:", ".").replace("/", "."))
+        with pytest.MonkeyPatch.context() as patch, suppress(Pause):
+            patch.setenv("PREFECT__FLOW_RUN_ID", run)
+            run_flow(flow, flow_run=flow_run, return_type="state")
+        return self.stack.state(run)
+
+    def run(self, name, **parameters):
+        self.last = self.stack.start(name, **parameters)
+        return self.turn(self.last)
+
+    def reconcile(self):
+        state = self.run("reconcile")
+        assert state["name"] == "Completed", state["message"]
+
+    def begin(self, tag="v2", **parameters):
+        """Serve v1, and start a run that releases `tag` and suspends."""
+        self.team.promote()
+        self.register()
+        state = self.run("release", service="orders", image=f"{IMAGE}:{tag}", **parameters)
+        assert state["name"] == "Suspended", state["message"]
+        return self.last
+
+    def finish(self, run):
+        """Let time pass, with nobody but `reconcile` at work, until the run ends or asks."""
+        for _ in range(8):
+            state = self.stack.state(run)
+            if state["type"] == "SCHEDULED":
+                state = self.turn(run)
+            if state["type"] != "PAUSED" or state["state_details"]["run_input_keyset"]:
+                return state
+            self.sandbox.advance(600)
+            self.reconcile()
+        raise AssertionError(f"the run is still {state['name']}")
+
+    def artifact(self, run, key):
+        found = [one for one in self.stack.of_run("artifacts", run) if one["key"] == key]
+        return max(found, key=lambda one: one["created"])
+
+    @property
+    def release(self):
+        return self.team.site().journal.read().release
+
+    def release_runs(self):
+        wanted = {"id": {"any_": [self.stack.deployment("release")["id"]]}}
+        return self.stack.post("/flow_runs/filter", deployments=wanted)
+
+    def events(self, *names):
+        wanted = {"event": {"name": list(names)}, "occurred": {"since": self.since}}
+        return self.stack.post("/events/filter", filter=wanted)["events"]
+
+
+@pytest.fixture
+def project(stack, team, monkeypatch):
+    from prefect.settings import temporary_settings
+
+    from rampway.flows import reconcile
+    from rampway.flows.server import flush
+
+    monkeypatch.setenv("RAMPWAY_SANDBOX", team.sandbox.url)
+    monkeypatch.setitem(stack.env, "RAMPWAY_SANDBOX", team.sandbox.url)
+    monkeypatch.setattr(reconcile, "GRACE", 0.1)
+    settings = {"api.url": stack.url, "api.key": None, "ui_url": stack.ui}
+    with temporary_settings(settings | {"home": stack.folder / "prefect"}):
+        project = Project(stack, team)
+        project.since = datetime.now(UTC).isoformat()
+        yield project
+        flush()
+    for process in stack.processes:
+        if process is not stack.server:
+            kill_tree(process)
+    stack.schedule("reconcile", active=False)
+    for run in stack.post("/flow_runs/filter"):
+        stack.http.delete(f"/flow_runs/{run['id']}")
+    for block in stack.post("/block_documents/filter"):
+        stack.http.delete(f"/block_documents/{block['id']}")

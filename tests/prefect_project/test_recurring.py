@@ -1,0 +1,55 @@
+"""Following a tag, and reporting drift."""
+
+import pytest
+
+from tests.support.team import IMAGE
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+
+def move_tag(project):
+    with project.sandbox.world.turn():
+        project.sandbox.world.images.push(f"{IMAGE}:v1")
+
+
+def test_a_followed_tag_is_released_once_each_time_it_moves(project):
+    team = project.team
+    team.spec["rollout"]["stages"] = []
+    team.promote()
+    project.register(follow=True)
+    assert project.run("follow")["name"] == "Unchanged"
+
+    move_tag(project)
+    project.run("follow")
+    project.run("follow")
+    (run,) = project.release_runs()
+    assert project.turn(run["id"])["name"] == "Completed"
+    assert not team.changes()
+
+    team.rollback()
+    assert project.run("follow")["name"] == "Unchanged"
+    team.promote("hotfix")
+    assert project.run("follow")["name"] == "Unchanged"
+
+    move_tag(project)
+    project.register(follow=False)
+    assert project.run("follow")["name"] == "Unchanged"
+    assert project.run("follow", service="orders")["message"] == "Started a release of orders."
+
+
+def test_drift_is_reported_and_nothing_is_written(project):
+    team = project.team
+    team.service["env"] = {"LOG_LEVEL": "info"}
+    team.promote("v7")
+    project.register()
+    assert project.run("drift")["name"] == "Completed"
+
+    def turn_on_debugging(service):
+        service["template"]["containers"][0]["env"] = [{"name": "LOG_LEVEL", "value": "debug"}]
+        service["traffic"] = [{"type": "TRAFFIC_TARGET_ALLOCATION_TYPE_LATEST", "percent": 100}]
+
+    team.edit(turn_on_debugging)
+    writes = len(project.sandbox.writes())
+    assert project.run("drift")["name"] == "Drifted"
+    assert '"debug" -> "info"' in project.artifact(project.last, "drift")["data"]
+    assert len(project.sandbox.writes()) == writes
