@@ -17,7 +17,7 @@ CONTAINERS: Path = ("template", "containers")
 IMAGE: Path = (*CONTAINERS, MAIN, "image")
 PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 _KEYED_BY = {"env": "name", "volumeMounts": "mountPath"}
-_UNNAMED = "#"
+UNNAMED = "#"
 
 
 def flatten(service: Mapping[str, Any]) -> Fields:
@@ -61,7 +61,7 @@ def _keyed_containers(containers: list[Json]) -> Json:
     main = next((one for one in containers if one.get("ports")), containers[0])
     keyed = {}
     for index, container in enumerate(containers):
-        key = MAIN if container is main else container.pop("name", "") or f"{_UNNAMED}{index}"
+        key = MAIN if container is main else container.pop("name", "") or f"{UNNAMED}{index}"
         for field, by in _KEYED_BY.items():
             if field in container:
                 container[field] = _by_key(container[field], by)
@@ -77,7 +77,7 @@ def _container(key: str, container: Json) -> Json:
             container[field] = _as_list(container[field], by)
     if "ports" in container:
         container["ports"] = [container["ports"]]
-    return container if key == MAIN or key.startswith(_UNNAMED) else {"name": key, **container}
+    return container if key == MAIN or key.startswith(UNNAMED) else {"name": key, **container}
 
 
 def _by_key(items: list[Json], key: str) -> Json:

@@ -27,7 +27,9 @@ _RESERVED = frozenset({"PORT", "K_SERVICE", "K_REVISION", "K_CONFIGURATION"})
 _MAX_VALUE_BYTES = 32768
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _ENDPOINTS_LABEL = r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?"
-_MEMBER = re.compile(r"(user|serviceAccount|group|domain|principal|principalSet):\S+")
+MEMBER = re.compile(
+    r"(user|serviceAccount|group|domain|principal|principalSet):\S+|allAuthenticatedUsers"
+)
 
 
 def check(bundle: Bundle) -> list[Problem]:
@@ -127,7 +129,7 @@ def _run_service(service: RunService) -> Iterator[Finding]:
     if service.service_account is not None and "@" not in service.service_account:
         yield "service_account", "this is not an account", "Write its whole e-mail address."
     for member in service.invokers:
-        if not _MEMBER.fullmatch(member) and member != "allAuthenticatedUsers":
+        if not MEMBER.fullmatch(member):
             cure = "Write user:EMAIL, group:EMAIL or serviceAccount:EMAIL; for everyone, `public`."
             yield "invokers", f"{member!r} is not an IAM member", cure
     yield from _labels(service)
