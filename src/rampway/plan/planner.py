@@ -15,6 +15,7 @@ from rampway.plan.service import ServiceDiff
 from rampway.plan.stamp import Ledger
 from rampway.plan.stored import fingerprint
 from rampway.plan.survey import Survey
+from rampway.plan.validity import loose_ends
 from rampway.plan.wanted import SERVICE_PATHS
 from rampway.spec.bundle import Bundle
 
@@ -46,7 +47,7 @@ def make_plan(
         warnings=list(advice.on_service(backend, revision=revision)),
         image=backend.candidate[IMAGE],
     )
-    problems = _add_gateway(plan, bundle, survey, ledgers)
+    problems = problems_in(bundle, backend) + _add_gateway(plan, bundle, survey, ledgers)
     problems += _add_domains(plan, bundle, survey)
     plan.changes += [change for lane in plan.lanes for change in _access_changes(lane)]
     plan.changes.sort(key=lambda change: (_ORDER.index(change.resource), change.field))
@@ -89,6 +90,11 @@ def backend_diff(
     )
 
 
+def problems_in(bundle: Bundle, diff: ServiceDiff) -> list[Problem]:
+    found = loose_ends(diff.candidate)
+    return [bundle.problem(f"{diff.role}.{field}", cause, cure) for field, cause, cure in found]
+
+
 def _add_gateway(
     plan: Plan, bundle: Bundle, survey: Survey, ledgers: Mapping[str, Ledger]
 ) -> list[Problem]:
@@ -120,7 +126,7 @@ def _add_gateway(
     plan.changes += [*diff.changes(revision=revision), *api_changes(work, api, spec.service.name)]
     plan.warnings += advice.on_service(diff, revision=revision)
     plan.warnings += api.config.warnings if work.config_id is None else ()
-    return list(api_problems(bundle, work, api))
+    return [*problems_in(bundle, diff), *api_problems(bundle, work, api)]
 
 
 def _add_domains(plan: Plan, bundle: Bundle, survey: Survey) -> list[Problem]:

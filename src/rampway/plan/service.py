@@ -26,8 +26,6 @@ from rampway.plan.written import field_name, field_value
 from rampway.spec.service import RunService
 
 INVOKERS = "invokers"
-NOT_FIELDS = (INVOKERS, "domains", "gateway")
-"""Ledger entries that are no field of a Cloud Run service."""
 _NO_IAM_CHECK: Path = ("invokerIamDisabled",)
 
 
@@ -57,11 +55,6 @@ class ServiceDiff:
     def _asked(self) -> Fields:
         """Every field to set, or with None to remove."""
         now = self.live.fields
-        dropped = {
-            path: True if path[-1] == "cpuIdle" else None
-            for path in self.ledger.owns
-            if path[0] not in NOT_FIELDS and path != IMAGE and path in self.live.serving
-        }
         undone = {
             edit.path: edit.before
             for edit in self.ledger.overrides
@@ -69,13 +62,24 @@ class ServiceDiff:
         }
         managed = {
             path: value
-            for path, value in (dropped | self.named).items()
+            for path, value in (dict(self._dropped()) | self.named).items()
             if self.live.service is None or self._is_ours_to_set(path, value)
         }
         closes = self.spec.public is False and not self._is_left_alone("public")
         private = {_NO_IAM_CHECK: None} if closes else {}
         asked = {**self.implied, **private, **undone, **managed, **self.one_off}
-        return asked | self._rest_of_dropped_sidecars(asked)
+        gone = _removed_containers(asked)
+        return asked | {path: None for path in asked | now if path[:3] in gone}
+
+    def _dropped(self) -> Iterator[tuple[Path, Any]]:
+        """What the spec once named. A container that it still names keeps its image."""
+        serving, kept = self.live.serving, (MAIN, *self.spec.sidecars)
+        for path in self.ledger.owns:
+            inner = in_container(path)
+            if inner == ("resources", "cpuIdle") and (*path[:3], "image") in serving:
+                yield path, True  # Absent, it would mean that the CPU is always allocated.
+            elif path in serving and not (inner == ("image",) and path[2] in kept):
+                yield path, None
 
     @cached_property
     def skipped(self) -> list[Change]:
@@ -112,11 +116,13 @@ class ServiceDiff:
 
     @cached_property
     def candidate(self) -> Fields:
+        gone = _removed_containers(self.edits)
         # A value that already means the same keeps its spelling, unless that floats.
         edits = {
             path: value
             for path, value in self.edits.items()
             if path not in self.base
+            or path[:3] in gone
             or secrets_in(value)
             or not same(path, self.base[path], value, self.pins)
         }
@@ -220,14 +226,6 @@ class ServiceDiff:
         # Until something has served, the service is still being created.
         return self.live.stable is None or self._is_managed(path, value)
 
-    def _rest_of_dropped_sidecars(self, asked: Fields) -> Fields:
-        gone = {
-            path[:3]
-            for path, value in asked.items()
-            if in_container(path) == ("image",) and not value
-        }
-        return {path: None for path in self.live.fields if path[:3] in gone}
-
     def _serves(self, path: Path, value: Any) -> bool:
         serving = self.live.serving.get(path)
         if in_container(path) != ("image",) or value is None or serving is None:
@@ -271,11 +269,15 @@ def follows(live: LiveService) -> Traffic:
     return live.stamp.follows if live.stamp and live.stamp.traffic == intent else intent
 
 
+def _removed_containers(edits: Fields) -> set[Path]:
+    return {p[:3] for p, image in edits.items() if in_container(p) == ("image",) and image is None}
+
+
 def _completed(fields: Fields, base: Fields, edits: Fields) -> Fields:
     """With what Cloud Run would otherwise get wrong about the edits."""
     main, port = (*CONTAINERS, MAIN), SERVICE_PATHS["port"]
     more: Fields = {}
-    for path in edits:
+    for path in (path for path, value in edits.items() if value is not None):
         container = path[:3]
         had_resources = any(old[:4] == (*container, "resources") for old in base)
         if in_container(path)[:1] == ("resources",) and not had_resources:
