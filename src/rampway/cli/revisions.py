@@ -44,10 +44,11 @@ def create(
         load_spec(*options.choice),
         Request(overrides=overrides(image, env, secret, set_)),
     )
+    options.follow()
     made = revisions.create_revision(open_site(bundle.spec), bundle, request, tag=tag, name=name)
     tagged = f", tagged {tag}" if tag else ""
     document = {"revision": made.name, **made.model_dump(mode="json")}
-    options.show(document, [f"{made.name} is ready{tagged}, with no traffic."])
+    options.show(document, [f"{made.name} is ready{tagged}, with no traffic.", *made.urls])
 
 
 def list_(*, gateway: OnGateway = False, options: ServiceOptions = ANYWHERE) -> None:
@@ -71,13 +72,22 @@ def delete(
 
 
 def set_(
-    split: list[str], /, *, gateway: OnGateway = False, options: ServiceOptions = ANYWHERE
+    split: Pairs = (),
+    /,
+    *,
+    tag: Pairs = (),
+    untag: Pairs = (),
+    gateway: OnGateway = False,
+    options: ServiceOptions = ANYWHERE,
 ) -> None:
     """Split traffic by revision or tag. Makes no revision.
 
     Parameters
     ----------
-    split: REVISION_OR_TAG=PERCENT, adding up to 100. `latest` follows the newest revision.
+    split: REVISION_OR_TAG=PERCENT, adding up to 100. `stable` is the revision with the largest
+        share, and `latest` follows the newest, unless a tag has that name.
+    tag: TAG=REVISION, to set or move a tag.
+    untag: A tag to remove.
     """
     wanted = pairs("traffic set", split)
     for target, percent in wanted.items():
@@ -85,7 +95,9 @@ def set_(
             cure = "Write a whole number from 0 to 100."
             raise Refused(Problem(f"{percent!r} is not a share", cure, field=target))
     site, name = _service(options, gateway)
-    revisions.set_traffic(site, name, {to: int(one.rstrip("%")) for to, one in wanted.items()})
+    tags: dict[str, str | None] = {**dict.fromkeys(untag), **pairs("--tag", tag)}
+    percents = {to: int(one.rstrip("%")) for to, one in wanted.items()}
+    revisions.set_traffic(site, name, percents, tags)
     _show(site, [name], options)
 
 

@@ -1,18 +1,15 @@
 """Revisions apart from traffic, and traffic apart from revisions."""
 
-import re
-from collections.abc import Mapping
 from functools import partial
 
 from rampway.errors import Failed, Problem, Refused
 from rampway.plan.fields import IMAGE, Json
-from rampway.plan.live import LiveService, has_failed, ready_condition, revision_fields
+from rampway.plan.live import LiveService, ready_condition, revision_fields
 from rampway.plan.model import Lane, Request
-from rampway.plan.planner import backend_diff
-from rampway.plan.service import follows
+from rampway.plan.planner import backend_diff, problems_in
 from rampway.plan.stamp import Stamp
 from rampway.plan.stored import Stored, fingerprint
-from rampway.plan.traffic import LATEST, MAX_TAG_AND_NAME, MIN_TAG, Traffic, is_our_tag, short_name
+from rampway.plan.traffic import Traffic, short_name
 from rampway.spec.bundle import Bundle
 from rampway.steps import cloudrun
 from rampway.steps.planning import ledgers_of, look_around, under_way
@@ -20,6 +17,8 @@ from rampway.steps.retention import needed
 from rampway.steps.retry import retrying
 from rampway.steps.rollback import catch_up
 from rampway.steps.site import Site
+from rampway.steps.splitting import REVISION_NAME, existing, full_name, tag_problems
+from rampway.steps.splitting import set_traffic as set_traffic
 
 
 class Revision(Stored):
@@ -29,6 +28,8 @@ class Revision(Stored):
     percent: int
     tags: list[str]
     created: str
+    urls: list[str]
+    """One for each tag."""
 
 
 class DidNotStart(Failed):
@@ -43,7 +44,7 @@ def create_revision(
     alone = bundle.spec.model_copy(update={"gateway": None, "domains": ()})
     bundle = bundle.model_copy(update={"spec": alone})
     survey, problems = look_around(site, bundle, request, record)
-    name = name and (name if name.startswith(f"{service}-") else f"{service}-{name}")
+    name = name and full_name(service, name)
     problems += _naming_problems(site, service, tag, name)
     if survey:
         problems += under_way(site, record, [survey.backend])
@@ -52,25 +53,30 @@ def create_revision(
             problems.append(Problem(cause, "Run `rampway release` first."))
     if survey is None or problems:
         raise Refused(*problems)
-    lane = backend_diff(bundle, request, survey, ledgers_of(record, survey)).lane(
-        revision=True, public=None
-    )
-    return _Draft(site, survey.backend, lane, name).make(tag)
+    diff = backend_diff(bundle, request, survey, ledgers_of(record, survey))
+    if problems := problems_in(bundle, diff):
+        raise Refused(*problems)
+    return _Draft(site, survey.backend, diff.lane(revision=True, public=None), name).make(tag)
 
 
 def list_revisions(site: Site, name: str) -> list[Revision]:
-    traffic = _live(site, name).traffic
-    return [_described(revision, traffic) for revision in site.google.run.revisions(name)]
+    live = existing(site, name)
+    return [_described(revision, live) for revision in site.google.run.revisions(name)]
 
 
 def delete_revisions(site: Site, name: str, revisions: list[str]) -> None:
-    live, problems = _live(site, name), []
+    live, problems = existing(site, name), []
     release, keep = catch_up(site).active, needed(live)
     keep |= dict.fromkeys(release.revisions.values() if release else (), "a release is using it")
     for revision in revisions:
         if revision in keep:
-            problems.append(Problem(f"{revision} cannot be deleted: {keep[revision]}"))
-        elif site.google.run.revision(name, revision) is None:
+            tagged = keep[revision].startswith("it has the tag")
+            cure = "Remove it with `rampway traffic set --untag TAG`." if tagged else ""
+            problems.append(Problem(f"{revision} cannot be deleted: {keep[revision]}", cure))
+        elif (
+            not REVISION_NAME.fullmatch(revision)
+            or site.google.run.revision(name, revision) is None
+        ):
             problems.append(
                 Problem(f"{name} has no revision {revision}", "See `rampway revision list`.")
             )
@@ -80,36 +86,6 @@ def delete_revisions(site: Site, name: str, revisions: list[str]) -> None:
         retrying(site.clock, partial(site.google.run.delete_revision, name, revision))
     for revision in revisions:
         cloudrun.await_deletion(site.google, name, revision)
-
-
-def set_traffic(site: Site, name: str, shares: Mapping[str, int]) -> None:
-    """`shares` are by revision, by tag, or for `latest`. Tags stay where they are."""
-    if (total := sum(shares.values())) != 100:
-        raise Refused(Problem(f"the shares add up to {total}", "Make them add up to 100."))
-
-    def attempt() -> Traffic:
-        live = _live(site, name)
-        if blockers := under_way(site, catch_up(site), [live]):
-            raise Refused(*blockers)
-        split: dict[str, int] = {}
-        for target, percent in shares.items():
-            revision = _resolve(site, live, target)
-            split[revision] = split.get(revision, 0) + percent
-        floating = {tag: LATEST for tag, to in follows(live).tags.items() if to == LATEST}
-        wanted = Traffic(
-            split={k: v for k, v in split.items() if v}, tags=live.traffic.tags | floating
-        )
-        stamp = (live.stamp or Stamp()).model_copy(
-            update={"follows": follows(live), "unproven": None}
-        )
-        cloudrun.write(site.google, live.service or {}, stamp, wanted)
-        return wanted
-
-    wanted = retrying(site.clock, attempt)
-    if failure := cloudrun.await_traffic(
-        site.google, name, wanted, partial(site.google.run.service, name)
-    ):
-        raise Failed(Problem(f"{name} does not serve {wanted}. {failure}"))
 
 
 class _Draft:
@@ -144,10 +120,11 @@ class _Draft:
         retrying(site.clock, partial(self._write, traffic, None))
         if failure := cloudrun.await_traffic(site.google, lane.name, traffic, self._look):
             raise Failed(Problem(f"{made.latest} could not be tagged. {failure}"))
-        return _described(site.google.run.revision(lane.name, made.latest) or {}, traffic)
+        revision = site.google.run.revision(lane.name, made.latest)
+        return _described(revision or {}, existing(site, lane.name))
 
     def _write_template(self) -> None:
-        live = _live(self._site, self._lane.name)
+        live = existing(self._site, self._lane.name)
         if live.stamp and live.stamp.draft == self._stamp.draft:
             return
         if (live.service or {})["etag"] != (self._before.service or {})["etag"]:
@@ -164,7 +141,7 @@ class _Draft:
         )
 
     def _write(self, traffic: Traffic, template: Json | None) -> None:
-        live = _live(self._site, self._lane.name)
+        live = existing(self._site, self._lane.name)
         intent = Traffic.intended(live.service or {})
         if (
             not live.stamp
@@ -180,41 +157,9 @@ class _Draft:
         )
 
 
-def _live(site: Site, name: str) -> LiveService:
-    service = site.google.run.service(name)
-    if service is None:
-        raise Refused(Problem(f"the service {name} does not exist", "Run `rampway release` first."))
-    return LiveService(name, service)
-
-
-def _resolve(site: Site, live: LiveService, target: str) -> str:
-    if target in live.traffic.tags:
-        return live.traffic.tags[target]
-    name = live.latest if target.upper() == LATEST else target
-    revision = (
-        site.google.run.revision(live.name, name) if name.startswith(f"{live.name}-") else None
-    )
-    if revision is None:
-        raise Refused(
-            Problem(
-                f"{target} is no revision or tag of {live.name}", "See `rampway revision list`."
-            )
-        )
-    if has_failed(revision):
-        raise Refused(Problem(f"{name} did not start, so it cannot serve", "Choose another."))
-    return LATEST if target.upper() == LATEST else name
-
-
 def _naming_problems(site: Site, service: str, tag: str | None, name: str | None) -> list[Problem]:
-    problems, room = [], MAX_TAG_AND_NAME - len(service)
-    if tag is not None:
-        fits = re.fullmatch(r"[a-z][a-z0-9-]*[a-z0-9]", tag) and MIN_TAG <= len(tag) <= room
-        if not fits or is_our_tag(tag):
-            cure = (
-                f"Use {MIN_TAG} to {room} lower-case letters, digits and hyphens; rw… is Rampway's."
-            )
-            problems.append(Problem(f"{tag!r} cannot be a tag", cure, field="--tag"))
-    if name and not re.fullmatch(r"[a-z0-9-]{1,62}[a-z0-9]", name):
+    problems = [] if tag is None else tag_problems(service, tag)
+    if name and not REVISION_NAME.fullmatch(name):
         cure = "Use lower-case letters, digits and hyphens; 63 in all."
         problems.append(Problem(f"{name!r} cannot name a revision", cure, field="--name"))
     elif name and site.google.run.revision(service, name):
@@ -222,13 +167,16 @@ def _naming_problems(site: Site, service: str, tag: str | None, name: str | None
     return problems
 
 
-def _described(revision: Json, traffic: Traffic) -> Revision:
-    name = short_name(revision.get("name", ""))
+def _described(revision: Json, live: LiveService) -> Revision:
+    name, traffic = short_name(revision.get("name", "")), live.traffic
+    tags = sorted(tag for tag, target in traffic.tags.items() if target == name)
+    statuses = (live.service or {}).get("trafficStatuses", [])
     return Revision(
         name=name,
         image=revision_fields(revision).get(IMAGE),
         ready=ready_condition(revision).get("state") == "CONDITION_SUCCEEDED",
         percent=traffic.split.get(name, 0),
-        tags=sorted(tag for tag, target in traffic.tags.items() if target == name),
+        tags=tags,
+        urls=[one["uri"] for one in statuses if one.get("tag") in tags and one.get("uri")],
         created=revision.get("createTime", ""),
     )
