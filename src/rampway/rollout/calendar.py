@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from rampway.spec.rollout import DAYS, Schedule
+from rampway.spec.rollout import DAYS, Schedule, when_shown
 
 
 def closed_until(schedule: Schedule, now: float) -> tuple[float, str] | None:
@@ -32,6 +32,8 @@ def closed_until(schedule: Schedule, now: float) -> tuple[float, str] | None:
 
 def _windows(schedule: Schedule, zone: ZoneInfo, around: float) -> Iterator[tuple[float, float]]:
     today = datetime.fromtimestamp(around, zone).date()
+    if today.year == date.max.year:  # A freeze with no end in sight.
+        return
     # Two weeks, since a clock change can swallow a short window whole.
     for day in (today + timedelta(days) for days in range(-1, 16)):
         for window in schedule.windows:
@@ -43,14 +45,5 @@ def _windows(schedule: Schedule, zone: ZoneInfo, around: float) -> Iterator[tupl
 
 
 def _at(day: date, clock: str, zone: ZoneInfo) -> float:
-    """By the wall clock. A time that occurs twice is its first; one that is skipped, the jump."""
     hours, minutes = map(int, clock.split(":"))
-    wall = datetime.combine(day, time()) + timedelta(hours=hours, minutes=minutes)
-    while (
-        datetime.fromtimestamp(stamp := wall.replace(tzinfo=zone).timestamp(), zone).replace(
-            tzinfo=None
-        )
-        != wall
-    ):
-        wall += timedelta(minutes=1)
-    return stamp
+    return when_shown(datetime.combine(day, time()) + timedelta(hours=hours, minutes=minutes), zone)

@@ -1,7 +1,7 @@
 """The `rollout` part of a spec: stages, gates and the calendar."""
 
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -41,6 +41,15 @@ def _zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{name!r} is not a time zone. Use a name like Europe/Berlin.") from None
     return name
+
+
+def when_shown(wall: datetime, zone: ZoneInfo) -> float:
+    """By the wall clock. A time that occurs twice is its first; one that is skipped, the jump."""
+    if wall.tzinfo:
+        return wall.timestamp()
+    while (local := wall.replace(tzinfo=zone)).timestamp() > local.replace(fold=1).timestamp():
+        wall += timedelta(minutes=1)
+    return local.timestamp()
 
 
 def _percent(value: object) -> object:
@@ -109,8 +118,7 @@ class Freeze(Model):
         start, end = datetime.fromisoformat(self.start), datetime.fromisoformat(self.end)
         if not re.search(r"[T ]\d", self.end):
             end = datetime.combine(date.fromordinal(end.toordinal() + 1), end.time())
-        first, last = (moment.replace(tzinfo=moment.tzinfo or zone) for moment in (start, end))
-        return first.timestamp(), last.timestamp()
+        return when_shown(start, zone), when_shown(end, zone)
 
 
 class Schedule(Model):
