@@ -152,3 +152,11 @@ def test_what_cannot_work_is_refused_before_any_write(team, domain, region, said
     with pytest.raises(Refused, match=said):
         team.release()
     assert team.sandbox.writes() == []
+
+
+def test_a_subdomain_with_its_own_zone_never_costs_the_zone_its_name_servers(team):
+    team.sandbox.control("dns:add-zone", project=PROJECT, zone="api", domain=DOMAIN)
+    want(team, dns_zone="api", replace_records=True)
+    with pytest.raises(Refused, match="the top of a zone cannot hold one"):
+        team.release()
+    assert team.sandbox.writes() == []

@@ -159,3 +159,47 @@ def test_a_name_with_no_room_for_a_tag_changes_one_side_at_a_time(team):
     release = team.promote("v2")
     assert any("not probed" in warning for warning in release.plan.warnings)
     assert team.split(name) == {release.revisions["backend"]: 100}
+
+
+def write_api(team, document):
+    team.use_api()
+    (team.folder / "openapi.yaml").write_text(yaml.safe_dump(document))
+
+
+def test_an_audience_that_cloud_run_would_turn_away_is_replaced(team):
+    backend = {"address": OURS, "jwt_audience": "https://old-abc-uc.a.run.app"}
+    write_api(team, api("/orders") | {"x-google-backend": backend})
+
+    release = team.promote()
+
+    assert any("https://old-abc-uc.a.run.app -> " in one for one in release.plan.api.rewrites)
+    assert (team.ask().status, team.changes()) == (200, [])
+
+    team.edit(lambda service: service.update(customAudiences=[backend["jwt_audience"]]))
+    assert not any("old-abc" in one for one in team.promote().plan.api.rewrites)
+    assert (team.ask().status, team.changes()) == (200, [])
+
+
+def test_a_gateway_that_sends_no_token_needs_a_public_service(team):
+    write_api(team, api("/orders") | {"x-google-backend": {"disable_auth": True}})
+    with pytest.raises(Refused, match=r"openapi\.yaml:\d+: .*disable_auth.*service\.public"):
+        team.release()
+    assert team.sandbox.writes() == []
+
+    team.service["public"] = True
+    team.promote()
+    assert team.ask().status == 200
+
+
+def test_a_catch_all_route_to_another_backend_is_never_probed(team):
+    document = api("/orders/{id}")
+    document["paths"]["/orders/{id}"]["get"] |= {
+        "parameters": [{"name": "id", "in": "path", "required": True, "type": "string"}],
+        "x-google-backend": {"address": OURS},
+    }
+    elsewhere = {"address": "https://legacy-abc-uc.a.run.app"}
+    write_api(team, document | {"x-google-allow": "all", "x-google-backend": elsewhere})
+
+    release = team.promote()
+
+    assert team.ask("/orders/7").json["revision"] == release.revisions["backend"]

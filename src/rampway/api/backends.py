@@ -54,8 +54,21 @@ def point(
     if setting(entry, "disable_auth") in (None, False):
         # The two fields exclude each other, even when disable_auth is false.
         draft.set((*path, spelled(entry, "disable_auth")), None)
-        if urls.is_ours(text(setting(entry, "jwt_audience")), backend):
+        audience = text(setting(entry, "jwt_audience"))
+        turned_away = backend.audiences is not None and audience not in backend.audiences
+        if turned_away or urls.is_ours(audience, backend):
             draft.set((*path, spelled(entry, "jwt_audience", camel)), urls.untagged(backend))
+        elif backend.audiences is None:
+            draft.needs_public_backend = True
+    elif backend.audiences is None:
+        draft.needs_public_backend = True
+    else:
+        cause = "The service is private, so Cloud Run would answer 403 to a gateway with no token."
+        cure = (
+            "Remove this field, and read the caller's Authorization header from "
+            "X-Forwarded-Authorization. Or set service.public to true."
+        )
+        draft.refuse((*path, spelled(entry, "disable_auth")), cause, cure)
 
 
 def check(draft: Draft, path: Path, schemes: tuple[str, ...]) -> None:

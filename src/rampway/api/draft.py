@@ -55,6 +55,7 @@ class Draft:
         self.document = document
         self.rewrites: list[Rewrite] = []
         self.warnings: list[str] = []
+        self.needs_public_backend = False
         self._problems: dict[Path, Problem] = {}
 
     def get(self, *path: str | int) -> Any:

@@ -25,6 +25,8 @@ class Backend:
     url: str
     aliases: frozenset[str] = frozenset()
     tag_url: str | None = None
+    audiences: frozenset[str] | None = None
+    """Those that Cloud Run lets in besides its URLs. None if it lets any caller in."""
 
 
 @dataclass(frozen=True)
@@ -65,5 +67,7 @@ class Config:
     routes: tuple[Route, ...]
     warnings: tuple[str, ...]
     grpc: bool
+    needs_public_backend: bool
+    """Whether the gateway calls this service without a token that Cloud Run would accept."""
     http2_backend: bool
     """Whether the gateway speaks HTTP/2 to this service on any route."""

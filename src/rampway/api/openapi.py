@@ -87,12 +87,24 @@ def routes(document: Fields, backend: Backend | None) -> Iterator[Route]:
         )
         legacy = op.body.get(security.LEGACY, document.get(security.LEGACY))
         protected = protected or security.protects(legacy, enforced)
-        path = base + op.template
+        path = base + _with_patterns(document, op)
         yield Route(op.method.upper(), path, protected, urls.is_ours(address, backend), address)
     if allows_all(document):
         address = text(backend_of(document, {}).get("address"))
         for method in _ALLOW_ALL_METHODS:
             yield Route(method, f"{base}/**", False, urls.is_ours(address, backend), address)
+
+
+def _with_patterns(document: Fields, op: Operation) -> str:
+    """Version 3 writes {name=**} on the parameter, not in the path."""
+    template = op.template
+    shared = items(at(document, "paths", template, "parameters"))
+    for written in (*shared, *items(op.body.get("parameters"))):
+        parameter = fields(resolved(document, written))
+        if at(parameter, "x-google-parameter", "pattern") == "**":
+            name = parameter.get("name")
+            template = template.replace(f"{{{name}}}", f"{{{name}=**}}")
+    return template
 
 
 def target(document: Fields, reference: str) -> Any:

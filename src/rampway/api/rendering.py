@@ -63,6 +63,7 @@ def _render_openapi(source: Source, tree: Tree, name: str, backend: Backend) -> 
         routes=routes,
         warnings=_warnings(source, draft, routes),
         grpc=False,
+        needs_public_backend=draft.needs_public_backend,
         http2_backend=openapi_rewrite.speaks_http2(draft, backend),
     )
 
@@ -91,6 +92,7 @@ def _render_grpc(source: Source, raw: bytes, tree: Tree, name: str, backend: Bac
         routes=routes,
         warnings=_warnings(source, draft, routes),
         grpc=True,
+        needs_public_backend=draft.needs_public_backend,
         http2_backend=any(route.ours for route in routes),
     )
 

@@ -71,6 +71,14 @@ def dns_change(wanted: Records, live: Sequence[Json]) -> tuple[Records, list[Jso
     return missing, [one for one in live if one["type"] in clashing]
 
 
+def no_cname_at_the_top(name: str) -> tuple[str, str]:
+    """The cause and the cure, for a subdomain that has a zone of its own."""
+    return (
+        f"Cloud Run asks for a CNAME at {name}, and the top of a zone cannot hold one",
+        "Map a name below it, or remove the delegation and name the parent's zone.",
+    )
+
+
 def pointing_at_google(live: Sequence[Json]) -> list[Json]:
     """The live sets that hold nothing but Cloud Run's addresses."""
     ours = _SUBDOMAIN | _APEX
@@ -162,7 +170,13 @@ class DomainDiff:
             cure = "Name the zone of this domain, or remove dns_zone to have the records printed."
             self._refuse(index, "dns_zone", f"the zone {domain.dns_zone} {cause}", cure)
             return
-        wanted = records_of(live.mapping) or (_APEX if domain.name == apex else _SUBDOMAIN)
+        verified = self.survey.verified or ()
+        delegated = any(_is_under(domain.name.partition(".")[2], own) for own in verified)
+        is_apex = domain.name == apex and not delegated
+        wanted = records_of(live.mapping) or (_APEX if is_apex else _SUBDOMAIN)
+        if "CNAME" in wanted and domain.name == apex:
+            self._refuse(index, "dns_zone", *no_cname_at_the_top(domain.name))
+            return
         missing, clashing = dns_change(wanted, live.records)
         if clashing and not domain.replace_records:
             kinds = " and ".join(one["type"] for one in clashing)

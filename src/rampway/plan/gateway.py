@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 
-from rampway.api import Config, ConfigFile, Rewrite, Source, differences, digest_of, render
+from rampway.api import Backend, ConfigFile, Rewrite, Source, differences, digest_of, render
+from rampway.api.probing import gateway_only_path, probe_path
+from rampway.api.urls import is_ours
 from rampway.errors import Problem, Refused
 from rampway.files.text import decode
 from rampway.plan.live import LiveService
-from rampway.plan.model import ApiWork, Change
+from rampway.plan.model import EVERYONE, ApiWork, Change
 from rampway.plan.survey import LiveApi
 from rampway.plan.traffic import MAX_TAG_AND_NAME, MIN_TAG, has_room_for_tags
 from rampway.spec.bundle import Bundle
+from rampway.spec.service import RunService
 
-UNDEFINED_PATH = "/rampway-probe"
-"""ESPv2 answers this itself, which shows that it has a config."""
 _ONE_AT_A_TIME = "Release the service and the gateway one after the other."
+
+
+def audiences_let_in(spec: RunService, backend: LiveService) -> frozenset[str] | None:
+    """Once the release is over. None if the choice of token is not Cloud Run's to judge."""
+    live = backend.service or {}
+    public = None if "public" in spec.unmanaged and backend.stable else spec.public
+    if public is None:
+        public = EVERYONE in backend.invokers or live.get("invokerIamDisabled", False)
+    if public or EVERYONE in spec.invokers or live.get("iapEnabled"):
+        return None
+    return frozenset(live.get("customAudiences", ()))
 
 
 def is_served(api: LiveApi, name: str) -> bool:
@@ -42,15 +54,19 @@ def api_work(
     ours = revision or (baked is not None and baked.digest is not None)
     member = f"serviceAccount:{api.account}"
     managed = baked is not None and baked.config_id is None and baked.name == name
+    # Public access is granted only after the probes.
+    shut_out = api.config.needs_public_backend and EVERYONE not in backend.invokers
     return ApiWork(
         name=name,
         backend_url=api.backend.url,
         aliases=sorted(api.backend.aliases),
+        audiences=None if api.backend.audiences is None else sorted(api.backend.audiences),
         digest=api.config.digest,
         espv2=api.espv2,
         account=api.account,
         grpc=api.config.grpc,
-        probe_path=_probe_path(api.config),
+        probe_path=(gateway_only_path if shut_out else probe_path)(api.config.routes),
+        gateway_only_path=gateway_only_path(api.config.routes),
         config_id=(baked.config_id or api.active_config) if baked and served else None,
         active_config=api.active_config,
         needs_image=rebuilt or (tied and managed),
@@ -116,17 +132,6 @@ def api_problems(bundle: Bundle, work: ApiWork, api: LiveApi) -> Iterator[Proble
         yield bundle.problem("gateway", cause, _ONE_AT_A_TIME)
 
 
-def _probe_path(config: Config) -> str:
-    """A GET that reaches this service without credentials, if the API has one."""
-    paths = [
-        route.path
-        for route in config.routes
-        if route.method == "GET" and route.ours and not route.needs_credentials
-        if not any(sign in route.path for sign in "{*") and not route.path.endswith("z")
-    ]
-    return min(paths, key=lambda path: ("health" not in path, len(path)), default=UNDEFINED_PATH)
-
-
 def _only_respelled(api: LiveApi, files: tuple[ConfigFile, ...], name: str) -> bool:
     """Whether another tool submitted this same document, without Rampway's own spelling."""
     descriptors = [file.contents for file in files if file.kind == "FILE_DESCRIPTOR_SET_PROTO"]
@@ -138,13 +143,16 @@ def _only_respelled(api: LiveApi, files: tuple[ConfigFile, ...], name: str) -> b
         again = render(source, name=name, backend=api.backend)
     except Refused:
         return False
-    return again.digest == api.config.digest and all(map(_is_harmless, again.rewrites))
+    harmless = all(_is_harmless(rewrite, api.backend) for rewrite in again.rewrites)
+    return harmless and again.digest == api.config.digest
 
 
-def _is_harmless(rewrite: Rewrite) -> bool:
+def _is_harmless(rewrite: Rewrite, backend: Backend) -> bool:
     if rewrite.field.endswith("address"):
         return rewrite.before is not None and "---" not in rewrite.before
-    return rewrite.field.endswith(("jwt_audience", "jwtAudience", "disable_auth", "disableAuth"))
+    if rewrite.field.endswith(("jwt_audience", "jwtAudience")):
+        return is_ours(rewrite.before or "", backend)
+    return rewrite.field.endswith(("disable_auth", "disableAuth"))
 
 
 def _say_rewrite(rewrite: Rewrite) -> str:

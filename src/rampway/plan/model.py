@@ -106,7 +106,10 @@ class ApiWork(Stored):
     espv2: str
     account: str
     grpc: bool = False
-    probe_path: str = "/"
+    audiences: list[str] | None = None
+    probe_path: str | None = "/"
+    gateway_only_path: str | None = None
+    """One that ESPv2 answers itself. A catch-all route can leave none."""
     config_id: str | None = None
     """The live config, if it is the wanted one."""
     active_config: str | None = None

@@ -3,7 +3,13 @@
 from rampway.clock import poll, wait_for
 from rampway.errors import Failed, Problem
 from rampway.google.errors import GoogleError, Unavailable
-from rampway.plan.domains import DomainState, dns_change, pointing_at_google, state_of
+from rampway.plan.domains import (
+    DomainState,
+    dns_change,
+    no_cname_at_the_top,
+    pointing_at_google,
+    state_of,
+)
 from rampway.plan.model import DomainWork
 from rampway.steps.session import Session
 
@@ -57,6 +63,8 @@ def _map(session: Session, work: DomainWork) -> None:
 def _write_records(session: Session, work: DomainWork, zone: str, state: DomainState) -> None:
     dns = session.google.dns
     missing, clashing = dns_change(state.records, dns.records(zone, work.name, work.zone_project))
+    if any(one["type"] == "SOA" for one in clashing):
+        raise Failed(Problem(*no_cname_at_the_top(work.name)))
     if clashing and not work.replace_records:
         cause = f"{work.name} already has {' and '.join(one['type'] for one in clashing)} records"
         raise Failed(Problem(cause, "Remove them, or set `replace_records: true` on the domain."))

@@ -1,6 +1,7 @@
 """The Endpoints service, its configs and its rollouts."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rampway.api import Backend, Config, ConfigFile, digest_of, render
 from rampway.clock import poll
@@ -70,16 +71,18 @@ def _wanted(session: Session) -> Iterator[tuple[Part, Config]]:
     api, plan, source = api_of(session), session.plan, session.release.bundle.api_source()
     if source is None:
         return
-    backend, aliases = plan.backend.name, frozenset(api.aliases)
+    backend, audiences = plan.backend.name, api.audiences
+    at_rest = Backend(
+        api.backend_url,
+        frozenset(api.aliases),
+        audiences=None if audiences is None else frozenset(audiences),
+    )
     if api.tied:
         tag = our_tag(backend, "candidate", session.release.id)
         tag_url = service_url(backend, plan.number, plan.region, tag)
-        yield (
-            "tied",
-            render(source, name=api.name, backend=Backend(api.backend_url, aliases, tag_url)),
-        )
+        yield "tied", render(source, name=api.name, backend=replace(at_rest, tag_url=tag_url))
     if api.config_id is None:
-        yield "gateway", render(source, name=api.name, backend=Backend(api.backend_url, aliases))
+        yield "gateway", render(source, name=api.name, backend=at_rest)
 
 
 def _submit(session: Session, part: Part, config: Config) -> None:

@@ -116,7 +116,7 @@ def _settle(session: Session, lane: Lane) -> None:
 
 def _await_public(session: Session, lane: Lane) -> bool:
     plan = session.plan
-    path = plan.api.probe_path if plan.api and lane.role == "gateway" else "/"
+    path = (plan.api.probe_path if plan.api and lane.role == "gateway" else None) or "/"
     url = service_url(lane.name, plan.number, plan.region) + path
 
     def look() -> bool | None:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal
 from rampway.clock import poll
 from rampway.gates import Outcome, Verdict
 from rampway.google.errors import NoToken, Unavailable
-from rampway.plan.gateway import UNDEFINED_PATH
 from rampway.plan.model import Lane
 from rampway.plan.sequence import can_probe
 from rampway.plan.traffic import our_tag, service_url
@@ -165,11 +164,11 @@ def _probes_for(session: Session, lane: Lane, part: Part) -> list[Probe]:
         return []
     if part == "baked" or (part == "gateway" and session.plan.is_tied):
         # Its routes lead to a backend of another version, so only ESPv2 itself is asked.
-        return [Probe(path=UNDEFINED_PATH)]
+        return [Probe(path=api.gateway_only_path)] if api and api.gateway_only_path else []
     if own := [probe for probe in named or () if probe.on == lane.role]:
         return own
     if api and lane.role == "gateway":
-        return [Probe(path=api.probe_path)]
+        return [Probe(path=api.probe_path)] if api.probe_path else []
     # A gRPC server may drop a plain GET, which Cloud Run reports as a 5xx.
     return [] if api and api.grpc else [Probe()]
 

@@ -11,6 +11,7 @@ from rampway.google.errors import Denied, GoogleError, Unavailable
 from rampway.plan.domains import dropped_domains, state_of
 from rampway.plan.espv2 import BASE_IMAGE, DEFAULT_VERSION, baked_in, default_account
 from rampway.plan.fields import in_container
+from rampway.plan.gateway import audiences_let_in
 from rampway.plan.live import LiveService
 from rampway.plan.model import Baked, Request
 from rampway.plan.pins import PinnedImage, Pins, digest_in
@@ -164,7 +165,9 @@ class Surveyor:
             return None
         urls = [*(backend.service or {}).get("urls", []), (backend.service or {}).get("uri")]
         target = Backend(
-            service_url(backend.name, number, google.region), frozenset(filter(None, urls))
+            service_url(backend.name, number, google.region),
+            frozenset(filter(None, urls)),
+            audiences=audiences_let_in(self._spec.service, backend),
         )
         config, baked = render(source, name=name, backend=target), baked_in(gateway)
         exists = google.endpoints.service(name) is not None

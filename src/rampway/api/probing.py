@@ -1,0 +1,51 @@
+"""Choosing the GET requests that test a gateway, without ever calling another backend."""
+
+import re
+from collections.abc import Sequence
+
+from rampway.api import templates
+from rampway.api.model import Route
+
+UNDEFINED_PATH = "/rampway-probe"
+_WILDCARDS = {"*": "[^/]+", "**": ".*"}
+
+
+def gateway_only_path(routes: Sequence[Route]) -> str | None:
+    """A path that ESPv2 answers itself, which shows that it has a config."""
+    deepest = max((route.path.count("/") for route in routes), default=0)
+    paths = [UNDEFINED_PATH, UNDEFINED_PATH * (deepest + 1)]
+    paths += [_example(route) for route in _gets(routes) if route.needs_credentials][:20]
+    return next((p for p in paths if not (r := _taken(routes, p)) or r.needs_credentials), None)
+
+
+def probe_path(routes: Sequence[Route]) -> str | None:
+    """A path that reaches this service without credentials, if the API has one."""
+    ours = [route for route in _gets(routes) if route.ours and not route.needs_credentials]
+    # Cloud Run keeps some paths that end in z for itself.
+    plain = [r.path for r in ours if _example(r) == r.path and not r.path.endswith("z")]
+    if plain:
+        return min(plain, key=lambda path: ("health" not in path, len(path)))
+    # A made-up value for a variable may upset a healthy service, so it comes last.
+    made_up = (p for p in map(_example, ours) if (r := _taken(routes, p)) and r.ours)
+    return gateway_only_path(routes) or next(made_up, None)
+
+
+def _gets(routes: Sequence[Route]) -> list[Route]:
+    return [route for route in routes if route.method == "GET"]
+
+
+def _example(route: Route) -> str:
+    return re.sub(r"\*+", UNDEFINED_PATH[1:], templates.shape(route.path))
+
+
+def _taken(routes: Sequence[Route], path: str) -> Route | None:
+    """From the left, ESPv2 prefers a literal segment to *, and * to **."""
+
+    def vagueness(route: Route) -> list[int]:
+        return [segment.count("*") for segment in templates.shape(route.path).split("/")]
+
+    def matches(route: Route) -> bool:
+        parts = re.split(r"(\*\*?)", templates.shape(route.path))
+        return bool(re.fullmatch("".join(_WILDCARDS.get(p, re.escape(p)) for p in parts), path))
+
+    return min(filter(matches, _gets(routes)), key=vagueness, default=None)
