@@ -43,12 +43,9 @@ def undo_last(members: Sequence[Member], sites: Sites, reason: str) -> dict[Memb
 def undo(releases: dict[Member, Release], sites: Sites, reason: str) -> dict[Member, Result]:
     def back(member: Member) -> Result:
         site, release = sites[member], releases[member]
-        now = site.journal.read().release
-        if now and now.id != release.id:
-            return Result("error", f"Not rolled back: release {now.id} has followed it.")
         if release.outcome == "promoted" and ways.undo(release, reason).outcome == "failed":
             return Result("promoted", "It stays: this was its first release.", release.id)
-        undone = rollback(site, reason=reason)
+        undone = rollback(site, reason=reason, only=release.id)
         site.say(undone.summary)
         return result_of(site.journal.read().release)
 
