@@ -13,6 +13,7 @@ from rampway.plan.render import as_json, as_lines, as_markdown
 from rampway.rollout.record import Release
 from rampway.spec.bundle import Bundle, load_bundle, load_spec
 from rampway.steps import steer
+from rampway.steps.head_start import HeadStart
 from rampway.steps.lease import Busy
 from rampway.steps.opening import begin, prepare
 from rampway.steps.planning import plan_release
@@ -112,11 +113,12 @@ def release_and_tell(site: Site, bundle: Bundle, request: Request, options: Opti
 def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) -> Release | None:
     from rampway.flows.server import prefect_api
 
+    early = HeadStart(site, bundle, request, found)
     try:
-        with prefect_api():
+        with prefect_api(meanwhile=early.run):
             from rampway.flows.release import run_release
 
-            return run_release(bundle, request, site=site, found=found)
+            return run_release(bundle, request, site=site, found=early.result())
     except KeyboardInterrupt:
         now = status(site)
         print(*status_lines(now), sep="\n", file=sys.stderr)

@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rampway.errors import Failed, Problem, Refused
@@ -12,8 +13,11 @@ PORT = 4200
 
 
 @contextmanager
-def prefect_api(*, temporary: bool = False) -> Iterator[None]:
-    """With `temporary`, a server that the user has set is left alone."""
+def prefect_api(
+    *, temporary: bool = False, meanwhile: Callable[[], object] = lambda: None
+) -> Iterator[None]:
+    """With `temporary`, a server that the user has set is left alone. `meanwhile` runs only if a
+    temporary server has to start, in a thread that Ctrl-C does not wait for."""
     process = _spawn() if temporary or not os.environ.get("PREFECT_API_URL") else None
     try:
         # Imported while the server starts: each takes seconds.
@@ -25,8 +29,11 @@ def prefect_api(*, temporary: bool = False) -> Iterator[None]:
             _check_reachable(PREFECT_API_URL.value(), cure)
             yield
             return
+        early = threading.Thread(target=meanwhile, daemon=True)
+        early.start()
         import rampway.flows.release  # noqa: F401
 
+        early.join()
         with temporary_settings({PREFECT_API_URL: _url_of(process), PREFECT_API_KEY: None}):
             try:
                 yield
