@@ -20,9 +20,6 @@ def listen(*, create: bool = False, once: bool = False, options: ServiceOptions 
     create: First create the subscriptions and topics that are missing.
     once: Act on the messages that are there, then exit.
     """
-    from rampway.flows.triggered import FlowCarrier
-    from rampway.triggers.listener import Listener
-
     load = partial(load_bundle, *options.choice)
     bundle = load()
     if problems := check(bundle):
@@ -32,7 +29,13 @@ def listen(*, create: bool = False, once: bool = False, options: ServiceOptions 
         raise Refused(bundle.problem("triggers", "there is nothing to listen for", cure))
     options.follow()
     site = open_site(bundle.spec)
-    listener = Listener(site, FlowCarrier(), load)
+
+    from rampway.flows.triggered import FlowCarrier
+    from rampway.triggers.listener import Listener
+
+    carrier = FlowCarrier(site)
+    site.listeners.append(carrier.tell)
+    listener = Listener(site, carrier, load)
     if create:
         listener.create()
     listener.run(once=once)

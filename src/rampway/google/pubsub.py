@@ -18,7 +18,7 @@ from rampway.google.typed import ONCE, TypedAdapter
 
 C = TypeVar("C")
 
-ACK_DEADLINE = 60
+_ACK_DEADLINE = 10  # Short, so that what a dead listener was sent soon comes again.
 _LONG_POLL = 100.0  # Real seconds; Google holds an empty pull open for a while.
 _SUBSCRIBER = "roles/pubsub.subscriber on the subscription"
 
@@ -74,7 +74,7 @@ class Pubsub(TypedAdapter):
         request = {
             "name": self.path("subscriptions", subscription),
             "topic": self.path("topics", topic),
-            "ack_deadline_seconds": ACK_DEADLINE,
+            "ack_deadline_seconds": _ACK_DEADLINE,
             "expiration_policy": {},  # By default it would be deleted after 31 idle days.
         }
         self._write_unless(
@@ -83,10 +83,10 @@ class Pubsub(TypedAdapter):
             lambda: self._subscriber.create_subscription(request, **ONCE),
         )
 
-    def pull(self, subscription: str, most: int = 100, *, wait: bool = True) -> list[Delivery]:
-        """May come back empty although messages are waiting, above all without `wait`."""
+    def pull(self, subscription: str, most: int = 100) -> list[Delivery]:
+        """Waits a while for messages, and may come back empty although there are some."""
         name = self.path("subscriptions", subscription)
-        request = {"subscription": name, "max_messages": most, "return_immediately": not wait}
+        request = {"subscription": name, "max_messages": most}
 
         def ask() -> Sequence[Any]:
             try:

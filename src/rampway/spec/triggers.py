@@ -40,9 +40,7 @@ def _tag(tag: str) -> str:
 
 def _tag_pattern(pattern: str) -> str:
     if not re.fullmatch(r"[\w.*?!\[\]-]+", pattern, re.ASCII):
-        raise ValueError(
-            f"{pattern!r} can match no tag. Write a tag or a glob, such as main or v*."
-        )
+        raise ValueError(f"{pattern!r} can match no tag. Write a glob, such as main or v*.")
     return pattern
 
 

@@ -44,11 +44,11 @@ class RunEnd:
 class Carrier(Protocol):
     """What runs a release. Raises Unavailable while it cannot."""
 
-    def submit(self, bundle: Bundle, request: Request, key: str) -> str | None:
+    def submit(self, request: Request, key: str) -> str | None:
         """The ID of a deployment's run, the same for the same key; None if there is no such way."""
 
-    def end_of(self, run_id: str) -> RunEnd | None:
-        """None until the run has ended."""
+    def end_of(self, run_id: str, *, withdraw: bool) -> RunEnd | None:
+        """None until the run has ended. `withdraw` ends one that no worker has taken yet."""
 
     def run(self, site: Site, bundle: Bundle, request: Request, found: Release | None) -> object:
         """In this process, until the release ends or waits for a person."""
@@ -77,17 +77,23 @@ class Dispatcher:
         job = inbox.running or self._start(inbox)
         if job is None:
             return False
-        # Asked first: once the run has ended, any release that it began is in the record.
-        end = self._carrier.end_of(job.run_id) if job.run_id else None
+        overtaken = self._last_release() != job.after
         if release := self._release_of(job):
             return self._follow(job, release)
-        if job.run_id is None:
+        if overtaken and job.run_id is None:
+            self._put_back(job, "Another release came first.", counts=False)
+        elif job.run_id is None:
             self._begin(job)
-        elif end and end.worth_another_try:
-            self._put_back(job, end.said, counts=self._last_release() == job.after)
-        elif end:
+        # What was new when the run was made may be a step back after another's release.
+        elif (end := self._carrier.end_of(job.run_id, withdraw=overtaken)) is None:
+            return False
+        elif self._release_of(job):
+            pass  # It began and ended between the two looks.
+        elif end.worth_another_try:
+            self._put_back(job, end.said, counts=not overtaken)
+        else:
             self._finish(job, "done", end.said)
-        return job.run_id is None or end is not None
+        return True
 
     def _roll_back(self, undo: Undo) -> tuple[Verdict, str]:
         try:
@@ -149,7 +155,7 @@ class Dispatcher:
                 keep_image=True,
                 by=f"Pub/Sub [{job.id}]: {job.what}",
             )
-            if run_id := self._carrier.submit(bundle, request, job.id):
+            if run_id := self._carrier.submit(request, job.id):
                 self._mailbox.update(lambda inbox: inbox.handed_over(job.id, run_id))
                 return self._site.say(f"The Prefect run {run_id} releases {job.what}")
             self._carrier.run(self._site_for(bundle), bundle, request, None)

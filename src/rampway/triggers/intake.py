@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 from rampway.errors import Problem, RampwayError, Refused
 from rampway.google.errors import Denied, GoogleError, Unavailable
-from rampway.google.pubsub import ACK_DEADLINE, Delivery
+from rampway.google.pubsub import Delivery
 from rampway.plan.pins import digest_in
 from rampway.spec.triggers import Kind
 from rampway.steps.site import Site
@@ -14,6 +14,7 @@ from rampway.triggers.judging import blame
 from rampway.triggers.mailbox import Mailbox
 from rampway.triggers.reading import Alarm, Skip, Wish, read
 
+_TIME_TO_STORE = 60
 _AGAIN_IN = 10
 
 
@@ -46,14 +47,11 @@ class Intake:
             field = f"triggers.{self.kind}.subscription"
             raise Refused(Problem(cause, "Delete it, or name another.", field=field))
 
-    def receive(self, *, wait: bool) -> int:
-        """One batch; returns its size. What cannot be stored now is delivered again."""
-        batch = self._pull(wait)
-        if not batch:
-            return 0
+    def take(self, batch: list[Delivery]) -> None:
+        """What cannot be stored now is delivered again."""
         stored: list[Delivery] = []
         try:
-            self._hold(batch, ACK_DEADLINE * 2)
+            self._hold(batch, _TIME_TO_STORE)
             arrivals, trouble = self._look_up(batch)
             now = self._site.clock.now()
 
@@ -68,11 +66,10 @@ class Intake:
                 raise trouble
         finally:
             self._hold([one for one in batch if one not in stored], _AGAIN_IN)
-        return len(batch)
 
-    def _pull(self, wait: bool) -> list[Delivery]:
+    def pull(self) -> list[Delivery]:
         try:
-            return self._pubsub.pull(self.subscription, wait=wait)
+            return self._pubsub.pull(self.subscription)
         except GoogleError as error:
             if error.http_status != 404:
                 raise

@@ -1,11 +1,13 @@
-"""The listener: a thread for each subscription, one for rollbacks, and the caller's for releases."""
+"""A thread for each subscription, one for rollbacks, and the caller's for releases."""
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 
 from rampway.errors import RampwayError, Transient
+from rampway.google.pubsub import Delivery
 from rampway.spec.bundle import Bundle
 from rampway.steps.site import Site
 from rampway.triggers.dispatch import Carrier, Dispatcher
@@ -16,7 +18,8 @@ from rampway.triggers.mailbox import Mailbox
 _AFTER_EMPTY_PULL = 1.0
 _LOOK_EVERY = 5.0
 _LONGEST_PAUSE = 30.0
-_MOST_BATCHES = 50
+_LULL = 3.0
+_LONGEST_BURST = 30.0
 
 _log = logging.getLogger(__name__)
 
@@ -26,41 +29,40 @@ class Listener:
         self._site = site
         self.mailbox = Mailbox(site)
         self.dispatcher = Dispatcher(site, self.mailbox, carrier, load)
-        kinds = sorted(site.spec.triggers.rules, key=lambda kind: kind != "alert")
-        self.intakes = [Intake(site, self.mailbox, kind) for kind in kinds]
+        self.intakes = [Intake(site, self.mailbox, kind) for kind in site.spec.triggers.rules]
         self._stopping = threading.Event()
         self._to_undo, self._to_release = threading.Event(), threading.Event()
+        self._heard = 0.0
+        self._taking: set[Intake] = set()
+        self._errors: dict[Intake, RampwayError] = {}
+        self._unusable: dict[Intake, RampwayError] = {}
 
     def create(self) -> None:
         for intake in self.intakes:
             intake.create()
 
-    def drain(self) -> None:
-        """Take in the backlog, so that of all the images in it only the newest is released."""
-        for intake in self.intakes:
-            for _ in range(_MOST_BATCHES):
-                if not self._receive(intake, wait=False):
-                    break
-
     def run(self, *, once: bool = False) -> None:
-        """Until `stop`; with `once`, until there is only waiting to do, or an error."""
+        """Until `stop`; with `once`, until there is only waiting to do, and errors are raised.
+
+        A subscription that cannot be used at the start is an error. Later, it is tried again.
+        """
         self.mailbox.read()
+        self._heard = time.monotonic()
         guard = self._spawn(self._undo, self._to_undo, _LOOK_EVERY)
         try:
-            try:
-                self.drain()
-            except Transient:
-                if once:
-                    raise
+            for intake in self.intakes:
+                self._spawn(partial(self._receive, intake), threading.Event(), _AFTER_EMPTY_PULL)
+            self._await_lull()
+            for error in [*self._unusable.values()]:
+                raise error
             for intake in self.intakes:
                 self._site.say(f"Listening to {intake.subscription}")
-                receive = partial(self._receive, intake, wait=True)
-                self._spawn(receive, threading.Event(), _AFTER_EMPTY_PULL)
             if not once:
-                self._keep_at(self.dispatcher.step, self._to_release, _LOOK_EVERY)
-            else:
-                while self._undo() or self.dispatcher.step():
-                    pass
+                return self._keep_at(self._release, self._to_release, _LOOK_EVERY)
+            while self._undo() or self._release():
+                pass
+            for error in [*self._errors.values()]:
+                raise error
         finally:
             self.stop()
             guard.join()  # A rollback is not left half done.
@@ -69,16 +71,43 @@ class Listener:
         for event in (self._stopping, self._to_undo, self._to_release):
             event.set()
 
-    def _receive(self, intake: Intake, *, wait: bool) -> bool:
-        if received := intake.receive(wait=wait):
+    def _receive(self, intake: Intake) -> bool:
+        batch = []
+        try:
+            if batch := intake.pull():
+                self._take(intake, batch)
+        except RampwayError as error:
+            self._errors[intake] = error
+            if not (batch or isinstance(error, Transient)):
+                self._unusable[intake] = error
+            raise
+        return bool(batch)
+
+    def _take(self, intake: Intake, batch: list[Delivery]) -> None:
+        self._taking.add(intake)
+        try:
+            intake.take(batch)
+        finally:
+            self._heard = time.monotonic()
+            self._taking.discard(intake)
             self._to_undo.set()
             self._to_release.set()
-        return received > 0
 
     def _undo(self) -> bool:
         if undid := self.dispatcher.undo():
             self._to_release.set()
         return undid
+
+    def _release(self) -> bool:
+        self._await_lull()
+        return not self._stopping.is_set() and self.dispatcher.step()
+
+    def _await_lull(self) -> None:
+        """So that of a backlog or a burst, only the newest image is released."""
+        latest = time.monotonic() + _LONGEST_BURST
+        while (now := time.monotonic()) < latest and (self._taking or now < self._heard + _LULL):
+            if self._stopping.wait(0.1):
+                return
 
     def _spawn(
         self, work: Callable[[], bool], wake: threading.Event, pause: float
