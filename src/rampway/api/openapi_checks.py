@@ -169,24 +169,40 @@ def _check_backends(draft: Draft, owners: list[Path]) -> None:
 
 def _check_references(draft: Draft) -> None:
     seen = set()
-    home, foreign = "#/definitions/", "#/components/schemas/"
-    if openapi.is_version3(draft.document):
-        home, foreign = foreign, home
+    home = "#/components/schemas/" if openapi.is_version3(draft.document) else "#/definitions/"
+    lacks_definitions = not draft.document.keys() & {"definitions", "openapi"}
     for path, reference in _references(draft.document, ()):
         if not reference.startswith("#") and draft.get("definitions", reference) is None:
             cause = f"Endpoints rejects the external reference {reference}."
             draft.refuse(path, cause, "Bundle the document into one file.")
-        elif reference.startswith(foreign) and not _is_of_an_error_response(path):
+        elif reference.startswith("#") and not reference.startswith(home) and _is_a_type(path):
             cause = f"In this version of OpenAPI, a reference to a schema starts with {home}."
             draft.refuse(path, cause)
+        elif _is_a_type(path) and _is_only_itself(draft.document, reference):
+            draft.refuse(path, f"{reference} is defined as nothing but itself.", "Give it a type.")
+        elif "responses" in path and _is_a_type(path) and lacks_definitions:
+            draft.refuse(path, "The document has no definitions.", f"Define {reference}.")
         elif reference not in seen and openapi.target(draft.document, reference) is None:
             draft.warn(path, f"{reference} is not defined.", "Define it or remove the reference.")
         seen.add(reference)
 
 
-def _is_of_an_error_response(path: Path) -> bool:
-    """Endpoints does not read the schemas of these."""
-    return path[3:4] == ("responses",) and str(path[4]).startswith(("1", "3", "4", "5"))
+def _is_a_type(path: Path) -> bool:
+    """Whether Endpoints reads the reference as a schema. It skips those of error responses."""
+    if path[0] == "definitions" or path[:2] == ("components", "schemas"):
+        return True
+    of_an_error = path[3:4] == ("responses",) and str(path[4]).startswith(("1", "3", "4", "5"))
+    return path[0] == "paths" and "schema" in path and not of_an_error
+
+
+def _is_only_itself(document: Fields, first: str) -> bool:
+    """An object may hold itself; a bare reference or an array may not."""
+    reference, seen = first, set()
+    while reference and reference not in seen:
+        seen.add(reference)
+        schema = openapi.target(document, reference)
+        reference = text(at(schema, "$ref") or at(schema, "items", "$ref"))
+    return bool(reference) and reference == first
 
 
 def _references(value: object, path: Path) -> Iterator[tuple[Path, str]]:

@@ -28,6 +28,9 @@ def check(draft: Draft, owners: Iterable[Path]) -> None:
         if metric not in defined:
             cause = f"The quota metric {metric!r} is not defined."
             draft.refuse(path, cause, f"Add it to {home}.metrics.")
+    for key in fields(draft.get(home, "quota")).keys() - {"limits", "metricRules", "metric_rules"}:
+        cause = "Endpoints does not accept this field here."
+        draft.refuse((home, "quota", key), cause, "Put the limits under limits.")
     for path in ((home, "metrics"), limits):
         draft.expect(path, dict if version3 else list)
     (_check_version3_limits if version3 else _check_version2_limits)(draft, limits)

@@ -112,7 +112,9 @@ def _parameter(draft: Draft, path: Path) -> None:
 
 
 def _response(draft: Draft, path: Path) -> None:
-    (_REFERENCE if "$ref" in fields(draft.get(*path)) else _RESPONSE)(draft, path)
+    # The converter takes an empty response for a reference.
+    response = draft.get(*path)
+    (_REFERENCE if response == {} or "$ref" in fields(response) else _RESPONSE)(draft, path)
 
 
 def _responses(draft: Draft, path: Path) -> None:
