@@ -1,7 +1,10 @@
 """Time as the pipeline sees it, and the one way to wait for something."""
 
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 from rampway.errors import Failed, Problem
@@ -21,7 +24,40 @@ class SystemClock:
         return time.time()
 
     def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
+        rest(seconds)
+
+
+class Interrupted(Exception):
+    """Ctrl-C, as the threads other than the main one learn of it."""
+
+
+_interrupted = threading.Event()
+
+
+def rest(seconds: float) -> None:
+    """Sleep for real seconds."""
+    if _interrupted.wait(seconds):
+        raise Interrupted
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Ctrl-C ends every thread's sleep too. Prefect waits for its tasks, and one may last hours."""
+
+    def interrupt(*_: object) -> None:
+        _interrupted.set()
+        raise KeyboardInterrupt
+
+    in_main = threading.current_thread() is threading.main_thread()
+    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _interrupted.clear()
 
 
 def poll(

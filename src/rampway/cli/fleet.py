@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rampway.cli.fleet_state import identity, tell
 from rampway.cli.options import ServiceOptions, table
+from rampway.clock import interruptible
 from rampway.fleet.campaign import Campaign
 from rampway.fleet.members import Member
 from rampway.fleet.order import load_fleet
@@ -56,7 +57,7 @@ def _run(campaign: Campaign) -> dict[Member, Result]:
         return campaign.close()
     from rampway.flows.server import prefect_api
 
-    with prefect_api():
+    with interruptible(), prefect_api():
         from rampway.flows.fleet import run_fleet
 
         return run_fleet(campaign)

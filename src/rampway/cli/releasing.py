@@ -7,6 +7,7 @@ from pathlib import Path
 from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, user
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import status_lines, write_report
+from rampway.clock import interruptible
 from rampway.fleet.members import is_fleet
 from rampway.plan.model import Plan, Request
 from rampway.plan.render import as_json, as_lines, as_markdown
@@ -115,7 +116,7 @@ def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) ->
 
     early = HeadStart(site, bundle, request, found)
     try:
-        with prefect_api(meanwhile=early.run):
+        with interruptible(), prefect_api(meanwhile=early.run):
             from rampway.flows.release import run_release
 
             return run_release(bundle, request, site=site, found=early.result())

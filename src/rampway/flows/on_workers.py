@@ -1,6 +1,5 @@
 """Handing a fleet's releases to the `release` deployment, and following them in their records."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from prefect.client.schemas.objects import DeploymentStatus, FlowRun
 from prefect.exceptions import ObjectNotFound
 
 from rampway.blocks.service import register
+from rampway.clock import rest
 from rampway.errors import Failed, Problem
 from rampway.fleet.members import Member
 from rampway.flows.carrying import assign
@@ -74,7 +74,7 @@ def _follow(site: Site, release: Release, run_id: str) -> Release:
         if ended and ended.state:
             cause = f"the run {run_id} gave up release {release.id}: {ended.state.message}"
             raise Failed(Problem(cause, "Mend that; `reconcile` then starts it again."))
-        time.sleep(_LOOK_EVERY)  # Workers run on real time.
+        rest(_LOOK_EVERY)  # Workers run on real time.
         if (looks := looks + 1) % _LOOKS_PER_RUN_LOOK == 0:
             ended = _refused(run_id)
 

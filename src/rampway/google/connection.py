@@ -16,7 +16,7 @@ from google.auth.credentials import AnonymousCredentials, Credentials, with_scop
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession, Request
 
-from rampway.clock import Clock, SystemClock
+from rampway.clock import Clock, SystemClock, rest
 from rampway.errors import Problem, Refused
 from rampway.google.faults import raise_fault
 
@@ -176,7 +176,7 @@ class SandboxClock:
 
     def sleep(self, seconds: float) -> None:
         (real,) = self._ask("POST", "clock:sleep", {"seconds": seconds}, "real_seconds")
-        time.sleep(real)
+        rest(real)
 
     def _read(self) -> tuple[float, float, float]:
         now, speed = self._ask("GET", "clock", None, "now", "speed")
