@@ -47,8 +47,13 @@ def typed(data: Any, written: Any, key: str = "") -> Any:
     return written if isinstance(data, float) and not math.isfinite(data) else data
 
 
-def checked(extra: dict[str, Any], at: str = "") -> dict[str, Any]:
-    for key, value in extra.items():
+def checked(extra: dict[str, Any]) -> dict[str, Any]:
+    _check(extra, "")
+    return extra
+
+
+def _check(node: dict[str, Any], at: str) -> None:
+    for key, value in node.items():
         place = f"{at}.{key}" if at else key
         if "_" in key or "-" in key:
             spelled = re.sub(r"[_-](\w)", lambda found: found[1].upper(), key)
@@ -59,8 +64,7 @@ def checked(extra: dict[str, Any], at: str = "") -> dict[str, Any]:
         if key not in TEXT_MAPS:
             for child in value if isinstance(value, list) else [value]:
                 if isinstance(child, dict):
-                    checked(child, place)
-    return extra
+                    _check(child, place)
 
 
 def _check_shape(place: str, key: str, value: Any) -> None:

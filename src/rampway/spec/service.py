@@ -175,7 +175,7 @@ class RunService(Container):
     """Fields such as image or env.NAME that are set on create, then left to other tools."""
     keep_revisions: Annotated[int, Field(ge=1)] | None = None
     """Delete older revisions that nothing needs after each release. Default: keep all."""
-    extra: Annotated[dict[str, Any], AfterValidator(lambda extra: checked(extra))] = {}
+    extra: Annotated[dict[str, Any], AfterValidator(checked)] = {}
     """Any other part of a Cloud Run v2 Service, in its JSON spelling."""
 
 
