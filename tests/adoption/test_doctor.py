@@ -44,6 +44,7 @@ def whole(team, sandbox):
     team.service["secrets"] = {"DB_PASSWORD": "db-password"}
     team.spec |= {
         "state": "gs://acme-releases/rampway",
+        "triggers": {"push": {"tags": "v*"}},
         "domains": [{"name": "api.example.com", "dns_zone": "example-com"}],
     }
     sandbox.add_secret(PROJECT, "db-password")
@@ -239,7 +240,7 @@ def test_real_gcloud_runs_the_commands_and_then_a_release_works(team, sandbox, d
     sandbox.control("caller", id_tokens=False)
 
     report = doctor("--member", ME)
-    assert {check for check, _ in found(report)} == {*"apis state secrets accounts probes".split()}
+    assert " ".join(dict(found(report))) == "apis state secrets accounts probes"
     for command in report["commands"]:
         gcloud(*shlex.split(command)[1:], stdin="a value")
         sandbox.advance(120)

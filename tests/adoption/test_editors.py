@@ -1,6 +1,5 @@
 """The JSON Schema against the reader itself, and completion in real shells."""
 
-import copy
 import json
 import re
 import shutil
@@ -62,7 +61,7 @@ def test_every_spec_in_the_docs_fits():
     fields, found = spec_schema()["properties"].keys(), 0
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
-            data = copy.copy(parse(block, page.name).data)
+            data = parse(block, page.name).data
             if isinstance(data, dict) and data.keys() <= fields:
                 data.setdefault("environments", {})  # A part of a spec needs no other field.
                 assert [error.message for error in validator().iter_errors(data)] == [], page
@@ -86,6 +85,7 @@ def test_every_spec_in_the_docs_fits():
         NAMED + "rollout: {gates: {metrics: [{name: a, filter: b, aligner: rate, max: 1}]}}",
         NAMED + "rollout: {schedule: {windows: [{days: Monday, start: 9:00}]}}",
         NAMED + "rollout: {schedule: {freezes: [{start: 2026-12-24, end: 2026-12-26}]}}",
+        NAMED + "triggers: {push: {tags: v*}, alert: {topic: alerts, within: 30m}}",
         "project: a\nregions: [us-east1, [us-west1, us-west2]]\nservice: {name: a}\nneeds: b",
         "region: us-east1\nservice: {name: a, env: {A: 1}}\nrollback: Wave\nenvironments:\n"
         "  test: {project: a, service: {env: {A: null}}}\n"

@@ -47,6 +47,7 @@ def apis_to_enable(spec: Spec) -> list[str]:
     """With those that a release uses only to look."""
     more = ["cloudresourcemanager", "serviceusage", "iam", "logging"]
     more += ["iamcredentials"] if spec.rollout.probe_account else []
+    more += ["pubsub"] if spec.triggers.rules else []
     return sorted({*apis_needed(spec), *(f"{name}.googleapis.com" for name in more)})
 
 

@@ -19,6 +19,7 @@ _ROLES = {
     "secretmanager.versions.get": "roles/secretmanager.viewer",
     "artifactregistry.repositories.downloadArtifacts": "roles/artifactregistry.reader",
     "storage.buckets.list": "roles/storage.admin",
+    "pubsub.subscriptions.consume": "roles/pubsub.subscriber",
     **preflight.ROLES,
 }
 _INCLUDED_IN = {
@@ -28,6 +29,7 @@ _INCLUDED_IN = {
     "roles/storage.objectAdmin": "roles/storage.admin",
 }
 _ON_ONE_RESOURCE = preflight.MAYBE_GRANTED_ELSEWHERE | {
+    "pubsub.subscriptions.consume",
     "secretmanager.versions.get",
     "artifactregistry.repositories.downloadArtifacts",
 }
@@ -80,6 +82,8 @@ def _permissions(spec: Spec) -> Iterator[str]:
         yield "secretmanager.versions.get"
     if any(domain.dns_zone and not domain.dns_project for domain in spec.domains):
         yield "dns.changes.create"
+    if spec.triggers.rules:
+        yield "pubsub.subscriptions.consume"
     if spec.gateway is None:
         return
     yield from (f"servicemanagement.services.{to}" for to in ("create", "update", "setIamPolicy"))
