@@ -88,7 +88,7 @@ def api_changes(work: ApiWork, api: LiveApi, backend: str) -> Iterator[Change]:
         before = baked.name if baked and baked.name != work.name else None
         yield Change(resource="api", field="name", before=before, after=work.name)
     if work.config_id is None:
-        before = baked and (baked.config_id or api.active_config)
+        before = (baked.config_id or api.active_config) if baked else None
         yield Change(
             resource="api", field="config", before=before, after=f"new ({work.digest[:12]})"
         )
