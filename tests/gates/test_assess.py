@@ -75,6 +75,57 @@ def test_trouble_that_both_revisions_share_cancels(service, trouble):
     assert ready(api.run(10, 50), last=True)
 
 
+@pytest.mark.parametrize("lengths", [(4, 15, 30), (90, 0, 0), (0, 19, 11), (60, 60, 20)])
+def test_a_change_in_the_noise_is_not_harm(lengths):
+    before, outage, after = lengths
+    failures = [0] * before + [300] * outage + [0] * after + [300] * 30
+    minutes = [
+        Minute(60 * at, 50, Counts(6000, bad), Counts(6000, bad)) for at, bad in enumerate(failures)
+    ]
+    assert not failed(minutes)
+
+
+@pytest.mark.parametrize(("errors", "passes"), [(0.02, True), (0.028, False)])
+def test_an_outage_does_not_widen_the_margin(service, errors, passes):
+    api = service(errors=0.02)
+    api.run(14, 50, {"errors": errors})
+    verdict = assess(api.run(6, 50, both={"errors": 0.5}), DEFAULTS)[0]
+    assert (verdict.outcome is Outcome.PASS) is passes
+    assert "leaving out 6 minutes" in verdict.sentence
+
+
+def test_bad_minutes_that_each_revision_has_alone_cancel():
+    sides = [(0, 0)] * 8 + [(0, 300), (300, 0)]
+    minutes = [
+        Minute(60 * at, 50, Counts(6000, mine), Counts(6000, theirs))
+        for at, (mine, theirs) in enumerate(sides * 9 + sides[:8])
+    ]
+    assert outcomes(minutes)["errors"] is Outcome.PASS
+
+
+def test_a_broken_stable_revision_lets_a_fix_through_but_not_its_like(service):
+    assert ready(service(errors=1).run(5, 50, {"errors": 0}), last=True)
+    alike = service(errors=1).run(5, 50)
+    assert (ready(alike, last=False), failed(alike)) == (False, [])
+
+
+@pytest.mark.parametrize("fault", [{"errors": 0.02}, {"slowdown": 2}])
+def test_a_fault_in_the_latest_minutes_holds_the_promotion(service, fault):
+    api = service()
+    api.run(30, 50)
+    assert not ready(api.run(2, 50, fault), last=True)
+    assert ready(api.run(3, 50), last=True)
+
+
+def test_slowness_must_last_longer_where_the_stable_revision_swings_too(service):
+    api = service()
+    for slowdown in (1, 2, 0.5, 1.5):
+        api.run(3, 50, both={"slowdown": slowdown})
+    assert not failed(api.run(9, 50, {"slowdown": 3}))
+    assert not ready(api.minutes, last=False)
+    assert failed(api.run(9, 50, {"slowdown": 3})) == ["latency"]
+
+
 def test_cold_starts_at_every_move_are_no_verdict(service):
     api = service()
     for percent in (5, 20, 50):

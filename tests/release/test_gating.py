@@ -47,6 +47,7 @@ def test_a_collapse_is_caught_in_the_logs_before_any_minute_settles(live, fault)
     behave(live, "v2", **{fault: 1})
     release = live.release("v2")
     assert (release.phase, "request logs" in release.reason) == ("rolled_back", True)
+    assert "of the failures (95% interval" in release.reason
     assert minutes_served(release) < 3
 
 

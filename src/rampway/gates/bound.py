@@ -5,14 +5,16 @@ the larger of what sampling explains and what the minutes really show.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from rampway.gates.harm import TOLERATED_RATIO
 from rampway.gates.pairs import Pair
 
 PROOF = math.log(20)
 """The log likelihood ratio that promotes: a candidate right at its margin gets there 1 in 20."""
+
+_LATEST = (9, 3, 1)  # minutes
 
 Row = tuple[float, float, float, float]
 """A minute's sum and number of requests on the candidate, then on the stable revision."""
@@ -71,6 +73,19 @@ def compare(pairs: Sequence[Pair], rows: Sequence[Row]) -> Comparison | None:
     )
 
 
+def latest(pairs: Sequence[Pair], rows: Sequence[Row]) -> Iterator[tuple[slice, Comparison]]:
+    """The last few minutes on their own, since a long healthy run would dilute a new fault.
+
+    They are too few to show their own scatter, so it is taken from the minutes before them.
+    """
+    for length in _LATEST:
+        if len(pairs) >= 2 * length:
+            last = slice(-length, None)
+            now, before = compare(pairs[last], rows[last]), compare(pairs[:-length], rows[:-length])
+            if now and before:
+                yield last, replace(now, scatter=before.scatter * (len(pairs) / length - 1))
+
+
 def allowance(stable_rate: float, margin: float) -> float:
     """The rise in a failure rate that must be ruled out."""
     return margin + (TOLERATED_RATIO - 1) * stable_rate
@@ -89,6 +104,14 @@ def rate_interval(rates: Comparison) -> tuple[float, float]:
         )
     )
     return max(low, -1), min(high, 1)
+
+
+def share_interval(bad: float, size: float) -> tuple[float, float]:
+    """Wilson's 95% interval for one share."""
+    z = 1.96
+    centre = (bad + z * z / 2) / (size + z * z)
+    reach = z * math.sqrt(bad * (1 - bad / size) + z * z / 4) / (size + z * z)
+    return max(centre - reach, 0), min(centre + reach, 1)
 
 
 def rate_support(rates: Comparison, rise: float) -> float:

@@ -8,6 +8,7 @@ so someone who looks late gets the verdict of someone who looked every minute.
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import repeat
 from operator import mul
 
 from rampway.gates.pairs import Pair
@@ -32,6 +33,7 @@ _EFFECTS = tuple(index * _STEP for index in range(-24, 33))
 _SHIFTS = (0.45, 1.0, 1.7, 2.6, 4.0, 6.0)
 _WANDERS = (0.2, 0.5, 1.1, 2.2)
 _ODD_MINUTES = 0.03
+_NEW_WANDER = 0.001  # the odds at which health may change its wander, as when an outage begins
 
 # Without a concurrent stable revision, a dependency's outage looks like harm until it is over.
 _PATIENCE_ALONE = 7.5
@@ -41,18 +43,21 @@ Evidence = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 def first_shift(
-    pairs: Sequence[Pair], evidence: Iterable[Evidence | None], alpha: float, patience: float = 1
+    pairs: Sequence[Pair],
+    evidence: Iterable[Evidence | None],
+    alpha: float,
+    patience: Iterable[float] = repeat(1),
 ) -> slice | None:
     """The pairs that first prove a lasting shift, if any do.
 
     The likelihood of harm, averaged over its size, its onset and the wander, is divided by the
     likelihood of health under the wander that fits best. That is valid for each of the wanders.
-    Evidence may grow only fast enough to convict after `patience` minutes.
+    In each minute, evidence may grow only fast enough to convict after its `patience` in minutes.
     """
     fit = [1.0] * len(_WANDERS)
     wealth = [0.0] * (len(_SHIFTS) * len(_WANDERS))
     onset, stake, proof = 0, 0.0, 0.0
-    for index, (pair, minute) in enumerate(zip(pairs, evidence, strict=True)):
+    for index, (pair, minute, wait) in enumerate(zip(pairs, evidence, patience, strict=False)):
         stake += pair.stake
         if minute is None:
             continue
@@ -60,12 +65,13 @@ def first_shift(
         fresh = stake * sum(fit) / len(fit)  # the bet that harm begins now
         fit = list(map(mul, fit, healthy))
         best = max(fit)
-        # The floor keeps a wander in play after days of minutes that spoke against it.
-        fit = [value / best + 1e-100 for value in fit]
+        # Without the floor, only harm could explain a change in the noise, and it would convict.
+        fit = [max(value / best, _NEW_WANDER) for value in fit]
         wealth = [
             (held + fresh) * chance / best for held, chance in zip(wealth, harmed, strict=True)
         ]
-        most = max(proof, 1) / alpha ** (1 / (patience if pair.concurrent else _PATIENCE_ALONE))
+        wait = wait if pair.concurrent else max(wait, _PATIENCE_ALONE)
+        most = max(proof, 1) / alpha ** (1 / wait)
         stake, before, proof = 0.0, proof + stake, sum(wealth) / len(wealth)
         if proof > most:
             wealth, proof = [held * most / proof for held in wealth], most
@@ -172,3 +178,9 @@ def _log_binomial(k: int, n: int, rate: float) -> float:
 
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def surprise(seen: float, expected: float) -> float:
+    """The size of the log of Chernoff's bound on the Poisson tail; negative for too few."""
+    size = seen * math.log(seen / expected) - seen + expected if seen else expected
+    return size if seen > expected else -size

@@ -1,7 +1,8 @@
 """The gate on latency: the typical request, and the share of very slow ones."""
 
 import math
-from collections.abc import Sequence
+from bisect import insort
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from operator import mul
 from typing import NamedTuple
@@ -17,7 +18,8 @@ from rampway.gates.verdict import Outcome, Verdict, duration
 _SLOW = 4  # times the typical latency
 _SLOW_DID = f"took over {_SLOW} times the typical latency for"
 _NEGLIGIBLE_SLOW = 0.01
-_PATIENCE = 4.5  # minutes: slowness comes in spells
+_PATIENCE, _MOST_PATIENCE = 4.5, 14.5  # minutes: slowness comes in spells
+_FULL_SWING = math.log(1.5)  # between the quartiles of the stable revision's minutes
 _EFFECT_SCALE = 2  # a doubled latency is as plain a change as a fourfold error rate
 
 
@@ -46,7 +48,8 @@ def judge_latency(pairs: Sequence[Pair], gate: LatencyGate) -> Verdict:
     logs, variance, facts = typical
     slow = [reading.slow for reading in readings]
     evidence = (reading.evidence for reading in readings)
-    if proof := harm.first_shift(pairs, evidence, harm.BUDGET["typical latency"], _PATIENCE):
+    alpha = harm.BUDGET["typical latency"]
+    if proof := harm.first_shift(pairs, evidence, alpha, _patience(readings)):
         *_, facts = _typical(pairs[proof], readings[proof]) or typical
         return verdict(Outcome.FAIL, f"{facts}: it is slower.")
     if proof := first_rise(pairs, slow, _NEGLIGIBLE_SLOW, harm.BUDGET["slow requests"]):
@@ -55,13 +58,35 @@ def judge_latency(pairs: Sequence[Pair], gate: LatencyGate) -> Verdict:
     tail = bound.compare(pairs, slow)
     if tail and bound.rate_interval(tail)[0] > bound.allowance(tail.stable, 2 * _NEGLIGIBLE_SLOW):
         facts = describe(_SLOW_DID, pairs, slow)
+    elif last := _lately_slower(pairs, readings, rise):
+        *_, facts = _typical(pairs[last], readings[last]) or typical
     elif logs.interval(variance)[0] <= rise:
         slowdown = f"a slowdown of {gate.margin:g}%"
         if bound.shift_support(logs.difference, variance, rise) >= bound.PROOF:
             return verdict(Outcome.PASS, f"{facts}: {slowdown} is ruled out.")
         return verdict(Outcome.NOT_ENOUGH_EVIDENCE, f"{facts}: {slowdown} is not yet ruled out.")
-    sentence = f"{facts}: it looks slower, but that may yet pass."
+    sentence = f"{facts}: it looks slower, but that is not proven."
     return verdict(Outcome.NOT_ENOUGH_EVIDENCE, sentence, suspect=True)
+
+
+def _patience(readings: Sequence[_Reading]) -> Iterator[float]:
+    """How long slowness must last: longer where the stable revision's own latency swings."""
+    seen: list[float] = []
+    for reading in readings:
+        insort(seen, reading.logs[2] / reading.logs[3])
+        quarter = len(seen) // 4
+        swing = (seen[-1 - quarter] - seen[quarter]) / _FULL_SWING
+        yield _PATIENCE + (_MOST_PATIENCE - _PATIENCE) * min(swing, 1)
+
+
+def _lately_slower(
+    pairs: Sequence[Pair], readings: Sequence[_Reading], rise: float
+) -> slice | None:
+    spread = _pooled_spread(readings)
+    for last, logs in bound.latest(pairs, [reading.logs for reading in readings]):
+        if logs.interval(logs.variance(spread, spread))[0] > rise:
+            return last
+    return None
 
 
 def _typical(
@@ -72,8 +97,7 @@ def _typical(
     if logs is None:
         return None
     size = sum(reading.logs[1] for reading in readings)
-    both = size + sum(reading.logs[3] for reading in readings)
-    spread = _spread(sum(reading.squares for reading in readings), both - 2 * len(readings))
+    spread = _pooled_spread(readings)
     variance = logs.variance(spread, spread)
     low, high = map(math.exp, logs.interval(variance))
     facts = (
@@ -110,6 +134,11 @@ def _log_moments(latency: Histogram) -> tuple[int, float, float]:
     squares = sum(map(mul, places, weighted)) - size * centre**2
     mean = math.log(FLOOR_MS) + (latency.first + centre - 0.5) * BUCKET_WIDTH
     return size, mean, squares * BUCKET_WIDTH**2
+
+
+def _pooled_spread(readings: Sequence[_Reading]) -> float:
+    freedom = sum(reading.logs[1] + reading.logs[3] - 2 for reading in readings)
+    return _spread(sum(reading.squares for reading in readings), freedom)
 
 
 def _spread(squares: float, freedom: float) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rampway.gates.bound import PROOF
+from rampway.gates.bound import PROOF, share_interval
 from rampway.gates.pairs import spent
 from rampway.gates.settings import MetricGate
 from rampway.gates.verdict import Outcome, Verdict, share_of
@@ -21,7 +21,7 @@ def judge_limit(
 
     def verdict(outcome: Outcome, end: str, seen: Sequence[tuple[float, int]]) -> Verdict:
         bad, size = map(sum, zip(*seen, strict=True))
-        low, high = _wilson(bad, size)
+        low, high = share_interval(bad, size)
         sentence = (
             f"The candidate {did} {share_of(bad, size)}, 95% interval {low:.2%} to {high:.2%}: "
             f"{end} the limit of {limit * 100:.4g}%."
@@ -90,10 +90,3 @@ def judge_metric(gate: MetricGate, points: Sequence[float]) -> Verdict:
     if len(run) == gate.for_minutes:
         return verdict(Outcome.FAIL, facts)
     return verdict(Outcome.NOT_ENOUGH_EVIDENCE, facts, suspect=True)
-
-
-def _wilson(bad: float, size: float) -> tuple[float, float]:
-    z = 1.96
-    centre = (bad + z * z / 2) / (size + z * z)
-    reach = z * math.sqrt(bad * (1 - bad / size) + z * z / 4) / (size + z * z)
-    return max(centre - reach, 0), min(centre + reach, 1)

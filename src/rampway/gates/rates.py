@@ -1,7 +1,9 @@
 """The gates on errors and on rejections."""
 
 from collections.abc import Sequence
+from itertools import compress
 from operator import attrgetter
+from statistics import median_low
 from typing import Literal
 
 from rampway.gates import bound, harm
@@ -13,39 +15,81 @@ from rampway.gates.verdict import Outcome, Verdict, duration, share_of
 Kind = Literal["errors", "rejections"]
 ANSWERS = {"errors": "5xx", "rejections": "401, 403, 404 or 405"}
 
+_UNPROVEN = "it looks worse, but that is not proven."
 _NEGLIGIBLE = 0.2  # of the margin: a smaller rise is not harm, however certain
+
+# An outage: over 2 points plus 4 times the median minute's rate, at log odds of 3 against chance.
+_OUTAGE_FLOOR, _OUTAGE_RATIO, _OUTAGE_SURPRISE = 0.02, 4, 3
 
 
 def judge_rate(kind: Kind, pairs: Sequence[Pair], gate: RateGate) -> Verdict:
-    def verdict(outcome: Outcome, sentence: str, *, suspect: bool = False) -> Verdict:
-        return Verdict(kind, outcome, gate.mode == "report", sentence, suspect)
+    def verdict(outcome: Outcome, sentence: str) -> Verdict:
+        return Verdict(kind, outcome, gate.mode == "report", sentence)
+
+    def doubt(sentence: str) -> Verdict:
+        return Verdict(kind, Outcome.NOT_ENOUGH_EVIDENCE, gate.mode == "report", sentence, True)
 
     count, margin = attrgetter(kind), gate.margin / 100
-    rows = [
+    rows: list[Row] = [
         (count(p.candidate), p.candidate.requests, count(p.stable), p.stable.requests)
         for p in pairs
     ]
     did = f"answered {ANSWERS[kind]} to"
     proofs = [
         harm.first_collapse(
-            pairs, [(row[0], row[2]) for row in rows], margin, harm.BUDGET[f"{kind} collapse"]
+            pairs,
+            [(count(p.candidate), count(p.stable)) for p in pairs],
+            margin,
+            harm.BUDGET[f"{kind} collapse"],
         ),
         first_rise(pairs, rows, margin * _NEGLIGIBLE, harm.BUDGET[kind]),
     ]
     if proof := min(filter(None, proofs), key=attrgetter("stop"), default=None):
         return verdict(Outcome.FAIL, f"{describe(did, pairs[proof], rows[proof])}: it is worse.")
+    pairs, rows, outage = _without_outages(pairs, rows)
     facts = describe(did, pairs, rows)
+    if outage:
+        facts += f", leaving out {duration(outage)} of an outage on both"
     rates = bound.compare(pairs, rows)
     if rates is None:
         return verdict(Outcome.NOT_ENOUGH_EVIDENCE, f"{facts}.")
+    if kind == "errors" and rates.candidate > 0.5:
+        return doubt(f"{facts}: most of its requests fail, which cannot show that it works.")
     rise = bound.allowance(rates.stable, margin)
+    if bound.rate_interval(rates)[0] > rise:
+        return doubt(f"{facts}: {_UNPROVEN}")
+    for last, lately in bound.latest(pairs, rows):
+        if bound.rate_interval(lately)[0] > bound.allowance(lately.stable, margin):
+            return doubt(f"{describe(did, pairs[last], rows[last])}: lately {_UNPROVEN}")
     points = f"a rise of {rise * 100:.2f} points"
     if bound.rate_support(rates, rise) >= bound.PROOF:
         return verdict(Outcome.PASS, f"{facts}: {points} is ruled out.")
-    if bound.rate_interval(rates)[0] > rise:
-        sentence = f"{facts}: it looks worse, but that may yet pass."
-        return verdict(Outcome.NOT_ENOUGH_EVIDENCE, sentence, suspect=True)
     return verdict(Outcome.NOT_ENOUGH_EVIDENCE, f"{facts}: {points} is not yet ruled out.")
+
+
+def _without_outages(
+    pairs: Sequence[Pair], rows: Sequence[Row]
+) -> tuple[list[Pair], list[Row], int]:
+    """The minutes that can speak for a promotion, and how many cannot.
+
+    An outage would widen the allowance, and its noise would drown a small rise.
+    """
+    level = _OUTAGE_FLOOR + _OUTAGE_RATIO * median_low(row[2] / max(row[3], 1) for row in rows)
+    calm = [not _shared_outage(row, level) for row in rows]
+    outage = sum(pair.minutes for pair, kept in zip(pairs, calm, strict=True) if not kept)
+    return list(compress(pairs, calm)), list(compress(rows, calm)), outage
+
+
+def _shared_outage(row: Row, level: float) -> bool:
+    """Whether the stable revision was clearly over `level`, and the candidate not clearly spared.
+
+    The stable revision's own bad minutes must count, since the candidate's do.
+    """
+    bad, size, stable_bad, stable_size = row
+    if harm.surprise(stable_bad, level * stable_size) < _OUTAGE_SURPRISE:
+        return False
+    due = size * stable_bad / stable_size
+    return bad > due / 2 or harm.surprise(bad, due) > -_OUTAGE_SURPRISE
 
 
 def first_rise(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rampway.gates import harm
+from rampway.gates import bound, harm
 from rampway.gates.counts import Minute
 from rampway.gates.rates import ANSWERS, Kind
 from rampway.gates.settings import GateSettings
@@ -48,7 +48,7 @@ def assess_recent(
             / max(sum(m.stable.requests for m in minutes), 1),
         )
         level = harm.collapse_level(usual, concurrent=concurrent, margin=gate.margin / 100)
-        evidence.append(_excess(candidate_failed, level * share * requests))
+        evidence.append(harm.surprise(candidate_failed, level * share * requests))
     # One look a minute for each kind: the looks' shares of the budget add up to about all of it.
     age = sum(minute.span for minute in minutes if minute.percent)
     alpha = harm.BUDGET[LOG_GATE] / 2 * 30 / (age + 30) ** 2
@@ -56,12 +56,15 @@ def assess_recent(
     sentence = (
         f"In {seconds:.3g} seconds of request logs the candidate, with {percent}% of the traffic, "
         f"answered {ANSWERS[kind]} {candidate_failed:,} times and the stable revision "
-        f"{stable_failed:,} times: "
+        f"{stable_failed:,} times"
     )
-    if failed:
-        sentence += f"the chance of that by luck is under 1 in {1 / alpha:,.0f}."
-    else:
-        sentence += "that shows no collapse."
+    if both := candidate_failed + stable_failed:
+        low, high = bound.share_interval(candidate_failed, both)
+        sentence += (
+            f", so it has {candidate_failed / both:.0%} of the failures "
+            f"(95% interval {low:.0%} to {high:.0%})"
+        )
+    sentence += ": it is failing wholesale." if failed else ": that shows no collapse."
     outcome = Outcome.FAIL if failed else Outcome.NOT_ENOUGH_EVIDENCE
     return Verdict(LOG_GATE, outcome, gate.mode != "enforce", sentence)
 
@@ -79,8 +82,3 @@ def _lopsided(mine: int, theirs: int, chance: float) -> float:
         return 0
     rest = theirs * math.log(theirs / (both * (1 - chance))) if theirs else 0
     return mine * math.log(mine / (both * chance)) + rest
-
-
-def _excess(seen: int, expected: float) -> float:
-    """The same for the Poisson tail."""
-    return seen * math.log(seen / expected) - seen + expected if seen > expected else 0
