@@ -22,6 +22,14 @@ def test_both_reports_hold_the_verdicts_and_the_same_chart(service):
         assert "1970-01-01 00:01:30 UTC" in report
 
 
+def test_the_chart_of_a_release_that_ended_within_the_lag_says_so(service):
+    before = service().run(30, 0)
+    page = html_report("Orders", [], before, [], [(before[-1].end + 240, "Rolled back")])
+    words = set(ElementTree.fromstring(re.search("<svg.*</svg>", page)[0]).itertext())
+    assert {"Not yet settled in Monitoring", "Minutes since the last settled minute"} <= words
+    assert ("-10" in words, "-20" in words) == (True, False)
+
+
 def test_users_text_stays_text():
     verdicts = [Verdict(TRICKY, Outcome.FAIL, True, TRICKY)]
     parts = TRICKY, [(TRICKY, TRICKY)], [], verdicts, [(0, TRICKY)]

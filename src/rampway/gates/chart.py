@@ -10,6 +10,8 @@ from rampway.gates.counts import Counts, Minute
 _WIDTH, _LEFT, _RIGHT = 860, 72, 840
 _TOP, _PLOT, _PANEL = 70, 96, 140
 _CANDIDATE, _STABLE, _INK, _GRID = "#d55e00", "#0072b2", "#444", "#e4e4e4"
+_SHADE = "#efefef"
+_LEAD_IN = 600  # seconds shown from before the candidate had traffic
 _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720, 1440, 2880, 10080)
 
 _Series = Callable[[Minute, Counts], float | None]
@@ -58,6 +60,9 @@ _LATENCY = _Panel(
 
 def chart(minutes: Sequence[Minute], events: Sequence[float]) -> str:
     """Needs at least one minute. Events are marked with their numbers, from 1."""
+    served = [minute.start for minute in minutes if minute.percent]
+    zero = served[0] if served else minutes[-1].end
+    minutes = [minute for minute in minutes if minute.end > zero - _LEAD_IN]
     axis = _Axis(minutes[0].start, minutes[-1].end)
     # Events just outside the minutes, such as the verdict itself, belong in the picture.
     reach = max(600, (axis.end - axis.start) / 2)
@@ -66,8 +71,13 @@ def chart(minutes: Sequence[Minute], events: Sequence[float]) -> str:
     rejected = any(m.candidate.rejections or m.stable.rejections for m in minutes)
     panels = [_TRAFFIC, _ERRORS, *([_REJECTIONS] if rejected else []), _LATENCY]
     bottom = _TOP + _PANEL * (len(panels) - 1) + _PLOT
-    zero = next((minute.start for minute in minutes if minute.percent), minutes[0].start)
-    parts = [*_legend(), *_marks(events, axis, len(panels)), *_time_axis(axis, zero, bottom)]
+    origin = "the candidate's first full minute" if served else "the last settled minute"
+    parts = [
+        *_legend(),
+        *_unsettled(minutes[-1].end, axis, len(panels)),
+        *_marks(events, axis, len(panels)),
+        *_time_axis(axis, zero, origin, bottom),
+    ]
     for index, panel in enumerate(panels):
         parts += _draw(panel, minutes, axis, _TOP + _PANEL * index)
     return (
@@ -82,6 +92,15 @@ def _legend() -> Iterator[str]:
     for x, name, colour in ((_LEFT, "Candidate", _CANDIDATE), (_LEFT + 120, "Stable", _STABLE)):
         yield f'<path d="M{x} 12h22" stroke="{colour}" stroke-width="3"/>'
         yield _text(x + 28, 16, name, "start")
+
+
+def _unsettled(since: float, axis: _Axis, panels: int) -> Iterator[str]:
+    """Shades the time that no gate had metrics for, so that the gap is not read as silence."""
+    x = axis.x(since)
+    if x < _RIGHT:
+        boxes = (f"M{x} {_TOP + _PANEL * index}H{_RIGHT}v{_PLOT}H{x}z" for index in range(panels))
+        yield f'<path d="M{_LEFT + 220} 6h22v12h-22z{"".join(boxes)}" fill="{_SHADE}"/>'
+        yield _text(_LEFT + 248, 16, "Not yet settled in Monitoring", "start")
 
 
 def _draw(panel: _Panel, minutes: Sequence[Minute], axis: _Axis, top: int) -> Iterator[str]:
@@ -130,7 +149,7 @@ def _marks(events: Sequence[float], axis: _Axis, panels: int) -> Iterator[str]:
         yield _text(x, 38, label, "middle")
 
 
-def _time_axis(axis: _Axis, zero: float, bottom: int) -> Iterator[str]:
+def _time_axis(axis: _Axis, zero: float, origin: str, bottom: int) -> Iterator[str]:
     length = (axis.end - axis.start) / 60
     step = next((step for step in _TIME_STEPS if length / step <= 10), _round_up(length / 10))
     unit, size = ("Hours", 60) if step >= 60 else ("Minutes", 1)
@@ -139,8 +158,7 @@ def _time_axis(axis: _Axis, zero: float, bottom: int) -> Iterator[str]:
         x = axis.x(zero + tick * step * 60)
         yield f'<path d="M{x} {bottom}v5" stroke="{_INK}"/>'
         yield _text(x, bottom + 19, f"{tick * step / size:g}", "middle")
-    caption = f"{unit} since the candidate's first full minute"
-    yield _text((_LEFT + _RIGHT) / 2, bottom + 40, caption, "middle")
+    yield _text((_LEFT + _RIGHT) / 2, bottom + 40, f"{unit} since {origin}", "middle")
 
 
 def _round_up(value: float) -> float:
