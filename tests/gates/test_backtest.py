@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from rampway.cli.backtest import backtest
+from rampway.cli.options import Options
 from rampway.errors import Refused
 from rampway.gates.backtest import read_minutes, replay
 from rampway.gates.history import MAX_ROWS
@@ -32,6 +36,11 @@ def history(length, errors=0, requests=150, first=0):
         timed("2026-03-01T23:59:00Z", "2026-03-02T01:01:00+01:00"),
         timed("01/03/2026 23:59", "02/03/2026 00:01"),
         timed("3/1/26 11:59 PM", "3/2/26 12:01 AM"),
+        timed("1.3.2026 23.59", "2.3.2026 0.01"),
+        timed("01/03/2026 23.59.00", "02/03/2026 00.01.00"),
+        timed("March 1, 2026 at 11:59\u202fPM", "March 2, 2026 at 12:01\u202fAM"),
+        timed("2026-03-01 11:59 p.m.", "2026-03-02 12:01 a.m."),
+        timed("46083", "46083,00139"),
         timed("23:59", "0:01"),
         timed(1772400000, 1772400120),
         HEAD + "2,160,0,2840,12\n\n,,,,\n1,,,,\n0,150,1,2850,0\nTotal,310,1,5690,12\n",
@@ -91,3 +100,22 @@ def test_replay(minutes, verdict, minute):
 
 def test_replay_follows_the_specs_stages():
     assert replay(history(40), stages=[(10, 300), (100, 420)]).minute == 12
+
+
+@pytest.mark.parametrize(
+    ("title", "count", "encoding"),
+    [("März", "2\u00a0850", "cp1252"), ("リリース", "2850", "cp932"), ("März", "2850", "utf-16")],
+)
+def test_a_file_in_excels_own_encoding(tmp_path, monkeypatch, capsys, title, count, encoding):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "past.csv"
+    file.write_text(f"{title}\n{SEMI}1;150;0;{count};0\n", encoding)
+    backtest([file], options=Options(json=True))
+    assert "0 of 2,850 requests" in json.loads(capsys.readouterr().out)["results"][0]["explanation"]
+
+
+def test_a_workbook_is_named_as_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "past.xlsx").write_bytes(b"PK\x03\x04\x14\0")
+    with pytest.raises(Refused, match="Export it as CSV"):
+        backtest([tmp_path / "past.xlsx"])

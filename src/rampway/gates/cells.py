@@ -11,7 +11,12 @@ _SPACERS = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL = re.compile(r"[-+]?(?:\d+|[\d,]+(?=\.)|[\d.]+(?=,))([.,])\d+(?:e[-+]?\d+)?", re.I)
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p")
-_DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%b %d %Y")
+_DAYS = (
+    *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"),
+    *("%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y"),
+)
+_DOTTED_CLOCK = re.compile(r"(?<=\s)\d\d?\.\d\d(?:\.\d\d)?$")  # after a date, as in Finland
+_SERIAL = re.compile(r"\d{5}[.,]\d{4,}")  # a date cell shown as a number: days since 1900
 
 
 class CountReader:
@@ -69,7 +74,9 @@ def clock_readers(cells: Sequence[str]) -> list[Callable[[str], float]]:
 
     def written(day: str) -> Callable[[str], float]:
         def read(cell: str) -> float:
-            words = " ".join(re.sub(r"[-/.,]", " ", cell).split())
+            text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), cell)
+            text = re.sub(r"(?i)([ap])\.\s?m\.", r"\1m", text)
+            words = " ".join(re.sub(r"[-/.,]|\bat\b", " ", text).split())
             for clock in _CLOCKS:
                 try:
                     form = f"{day} {clock}".strip()
@@ -80,7 +87,16 @@ def clock_readers(cells: Sequence[str]) -> list[Callable[[str], float]]:
 
         return read
 
-    readers = [iso, *map(written, (*_DAYS, ""))] if ":" in cells[0] else [numbered]
+    def serial(cell: str) -> float:
+        if not re.fullmatch(r"\d{5}(?:[.,]\d+)?", cell):
+            raise ValueError(cell)
+        return float(cell.replace(",", ".")) * 86400
+
+    readers: list[Callable[[str], float]] = [numbered]
+    if ":" in cells[0] or _DOTTED_CLOCK.search(cells[0]):
+        readers = [iso, *map(written, (*_DAYS, ""))]
+    elif any(_SERIAL.fullmatch(cell) and not cell.endswith("0000") for cell in cells):
+        readers = [serial]
     return [reader for reader in readers if _reads(reader, cells[0])]
 
 
