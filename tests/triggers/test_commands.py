@@ -39,7 +39,7 @@ def test_a_rollback_needs_no_prefect_server_and_a_release_waits_for_one(post, cl
     assert post.serving == first
 
     shown = cli("inbox").out
-    assert "bad: its data is not JSON (request message" in shown
+    assert "bad: its data is not JSON" in shown and "(request message " in shown
     assert "done: Rolled back." in shown
     assert shown.endswith("/orders:v3.\n") and "Waiting: the push of" in shown
     assert cli("inbox", "--json").json["waiting"]["image"].endswith(post.inbox.newest.image)

@@ -44,7 +44,7 @@ def meaning(kind, message, **rule):
         ("secret", m.secret("api-key", project="999"), None),
         ("schedule", (b"", {"job": "nightly"}), (IMAGE, "stable", "")),
         ("schedule", m.request(image="docker.io/other:v1"), (IMAGE, "stable", "")),
-        ("request", m.request(), None),
+        ("request", m.request(service=" Orders"), None),
         ("request", m.request(action=" Release", image=f"{IMAGE}@{DIGEST}\n"), (IMAGE, "", DIGEST)),
     ],
 )
@@ -103,6 +103,8 @@ def test_messages_that_are_ignored(kind, message, rule, why):
         ("request", m.request(image="docker.io/x/orders:v2"), {}, "not the allowed repository"),
         ("request", m.request(image=f"{IMAGE}/../admin:v2"), {}, "not the allowed repository"),
         ("request", m.request(image=IMAGE), {}, "neither a tag nor a digest"),
+        ("request", m.request(service="orders."), {}, "service: String should match"),
+        ("request", (b'{"service": "orders",}', {}), {}, "line 1 column"),
         ("request", m.request(image=""), {}, "not an image's name"),
         ("request", m.request(image=f"{IMAGE}@{DIGEST}"), {"tags": "*"}, "none of the rule's"),
         ("request", m.request(action="rollback"), {}, "names a release"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import httpx
 from prefect.client.orchestration import get_client
@@ -27,6 +28,8 @@ from rampway.steps.site import News, Site
 from rampway.store import open_store
 from rampway.tasks.news import Herald
 from rampway.triggers.dispatch import RunEnd
+
+LONGEST_START = timedelta(minutes=15)
 
 
 class FlowCarrier:
@@ -61,7 +64,12 @@ class FlowCarrier:
                 client.set_flow_run_state(run.id, Cancelled(name="Withdrawn", message=said))
                 return RunEnd(said, worth_another_try=True)
             if not run.state.is_final():
-                return None
+                # A worker that dies before the release is recorded leaves the run like this.
+                age = datetime.now(UTC) - run.state.timestamp
+                if run.state_type == StateType.SCHEDULED or age < LONGEST_START:
+                    return None
+                said = f"The Prefect run {run.name} is still {run.state.name}, with no release."
+                return RunEnd(said, worth_another_try=True)
             settled = run.state.is_completed() or (
                 was_cancelled(client, run) and run.state.name != "Withdrawn"
             )

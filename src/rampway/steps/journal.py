@@ -1,15 +1,14 @@
 """One service's record and history in the store."""
 
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from rampway.rollout.record import Record, Release, parse
 from rampway.store import Conflict, Store, Stored
+from rampway.store.base import racing
 
 RECORD = "record.json"
-_RACES = 50
 _MARKS = 16
 
 
@@ -26,12 +25,8 @@ class Journal:
 
     def update(self, change: Callable[[Record], object]) -> Record:
         """Apply `change` to the newest record; it runs again if another process wrote first."""
-        mark = uuid.uuid4().hex[:12]
         with self._lock:
-            for _ in range(_RACES):
-                with suppress(Conflict):
-                    return self._swap(change, mark)
-            return self._swap(change, mark)
+            return racing(lambda mark: self._swap(change, mark))
 
     def archive(self, release: Release) -> None:
         key = f"{self.prefix}/history/{release.id}.json"

@@ -1,9 +1,16 @@
 """What every store promises."""
 
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from rampway.errors import Failed, Problem, Transient
+
+T = TypeVar("T")
+
+_RACES = 50
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,15 @@ class Store(Protocol):
 
     def delete(self, key: str) -> None:
         """Remove a record. One that is not there is no error."""
+
+
+def racing(swap: Callable[[str], T]) -> T:
+    """Repeat a compare-and-swap that loses. Each try gets the same mark, to know its own write."""
+    mark = uuid.uuid4().hex[:12]
+    for _ in range(_RACES):
+        with suppress(Conflict):
+            return swap(mark)
+    return swap(mark)
 
 
 def segments(key: str) -> list[str]:

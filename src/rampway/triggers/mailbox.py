@@ -2,16 +2,15 @@
 
 import json
 import threading
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
 from rampway.errors import Problem, Refused
 from rampway.steps.site import Site
-from rampway.store import Conflict, Stored
+from rampway.store import Stored
+from rampway.store.base import racing
 from rampway.triggers.inbox import FORMAT, Entry, Inbox
 
-_RACES = 50
 _MARKS = 16
 
 
@@ -26,12 +25,8 @@ class Mailbox:
 
     def update(self, change: Callable[[Inbox], object]) -> Inbox:
         """Returns once the change is stored. It runs again if another process wrote first."""
-        mark = uuid.uuid4().hex[:12]
         with self._lock:
-            for _ in range(_RACES):
-                with suppress(Conflict):
-                    return self._swap(change, mark)
-            return self._swap(change, mark)
+            return racing(lambda mark: self._swap(change, mark))
 
     def _swap(self, change: Callable[[Inbox], object], mark: str) -> Inbox:
         stored = self._store.read(self._key)

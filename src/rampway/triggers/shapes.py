@@ -67,7 +67,7 @@ class Alert(Shape):
 class Asked(Shape):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
-    service: str
+    service: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]*$"), LOWER]
     action: Annotated[Literal["release", "rollback"], LOWER] = "release"
     image: str | None = None
     release: str | None = None
@@ -81,8 +81,11 @@ def decode(shape: type[S], data: bytes) -> S:
         raise Malformed(f"it has {len(data)} bytes, and the limit is {MAX_BYTES}")
     try:
         body = json.loads(data)
+    except json.JSONDecodeError as error:
+        said = f"its data is not JSON: {error}" if data.strip() else "it has no data"
+        raise Malformed(said) from None
     except (ValueError, RecursionError):
-        raise Malformed("its data is not JSON" if data.strip() else "it has no data") from None
+        raise Malformed("its data is not JSON that can be read") from None
     if not isinstance(body, dict):
         raise Malformed("its data is not a JSON object")
     try:

@@ -1,4 +1,4 @@
-"""The real `rampway listen`, with Google's Pub/Sub emulator and with a Prefect worker."""
+"""The real `rampway listen`, with Google's Pub/Sub emulator."""
 
 import os
 import random
@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from rampway.plan.pins import digest_in
 from tests.support import messages
 from tests.support.needs import missing
 from tests.support.prefect_stack import Stack, free_port, kill_tree, until
@@ -127,34 +126,3 @@ def test_200_duplicated_shuffled_and_malformed_messages_and_a_killed_listener(
     assert len(team.revisions()) == 3
     assert min(inbox.counts[verdict] for verdict in ("bad", "duplicate", "late", "ignored")) > 10
     assert not any("/subscriptions/" in call.path for call in sandbox.box.calls)
-
-
-def test_a_registered_service_is_released_by_a_worker(post, team, sandbox, stack):
-    team.spec["rollout"]["stages"] = []
-    stack.start_server()
-    stack.deploy()
-    stack.run("rampway", "register", "--spec", team.path, "--name", "shop")
-    stack.spawn("listener", "rampway", "listen")
-
-    post.push("v2")
-    overtaken = until(lambda: (job := post.inbox.running) and job.run_id, "the first run")
-    hotfix = post.push("hotfix")
-    team.promote("hotfix")
-    stack.await_state(overtaken, "Withdrawn")
-    until(lambda: "pushed later" in "".join(post.said("late")), "the older image to be dropped")
-
-    digest = post.push("v3")
-    run = until(lambda: (job := post.inbox.running) and job.run_id, "the second run")
-    stack.start_worker(sandbox)
-    stack.await_state(run, "Completed")
-    until(lambda: post.said("done"), "the listener to see the end")
-
-    assert post.released == [(hotfix, "promoted"), (digest, "promoted")]
-    release = post.releases[-1]
-    assert (release.run_id, release.request.automatic) == (run, True)
-    assert digest_in(stack.get(f"/flow_runs/{run}")["parameters"]["image"]) == digest
-
-    post.send("alert", messages.alert(sandbox.now))
-    told = {"event": {"name": ["rampway.rolled-back"]}}
-    until(lambda: stack.post("/events/filter", filter=told)["events"], "the rollback's event")
-    assert post.serving == hotfix

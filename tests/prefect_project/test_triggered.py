@@ -1,0 +1,71 @@
+"""The listener hands a registered service's releases to the `release` deployment."""
+
+from datetime import timedelta
+
+import pytest
+
+from rampway.errors import Refused
+from rampway.flows import triggered
+from rampway.plan.model import Request
+from rampway.plan.pins import digest_in
+from tests.support import messages
+from tests.support.post import Post
+from tests.support.prefect_stack import until
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+
+def test_a_run_that_begins_no_release_is_tried_again_unless_cancelled(project, stack, monkeypatch):
+    carrier = triggered.FlowCarrier(project.team.site())
+    assert carrier.submit(Request(), key="unregistered") is None
+    project.register()
+
+    def end_after(*states):
+        run = carrier.submit(Request(), key=" ".join(states))
+        assert carrier.submit(Request(), key=" ".join(states)) == run
+        for state in states:
+            stack.set_state(run, state)
+        return carrier.end_of(run, withdraw=False)
+
+    assert not end_after("CANCELLED").worth_another_try
+    assert end_after("PENDING", "CRASHED").worth_another_try
+    assert end_after("PENDING") is None
+    monkeypatch.setattr(triggered, "LONGEST_START", timedelta(0))
+    assert end_after("PENDING", "RUNNING").worth_another_try
+
+
+def test_a_registration_with_another_store_is_refused(project, team):
+    project.register()
+    team.spec["state"] += "-elsewhere"
+    with pytest.raises(Refused, match="Give both the same `state`"):
+        triggered.FlowCarrier(team.site()).submit(Request(), key="any")
+
+
+def test_a_push_is_released_by_a_worker_and_rolled_back_by_an_alert(project, stack, team, sandbox):
+    team.spec["rollout"]["stages"] = []
+    post = Post(team)
+    post.open()
+    project.register(name="shop")
+    stack.spawn("listener", "rampway", "listen", "--spec", team.path)
+
+    post.push("v2")
+    overtaken = until(lambda: (job := post.inbox.running) and job.run_id, "the first run")
+    hotfix = post.push("hotfix")
+    team.promote("hotfix")
+    stack.await_state(overtaken, "Withdrawn")
+    until(lambda: "pushed later" in "".join(post.said("late")), "the older image to be dropped")
+
+    digest = post.push("v3")
+    run = until(lambda: (job := post.inbox.running) and job.run_id, "the second run")
+    stack.start_worker()
+    stack.await_state(run, "Completed")
+    until(lambda: post.said("done"), "the listener to see the end")
+
+    assert post.released == [(hotfix, "promoted"), (digest, "promoted")]
+    release = post.releases[-1]
+    assert (release.run_id, release.request.automatic) == (run, True)
+    assert digest_in(stack.get(f"/flow_runs/{run}")["parameters"]["image"]) == digest
+
+    post.send("alert", messages.alert(sandbox.now))
+    until(lambda: project.events("rampway.rolled-back"), "the rollback's event")
+    assert post.serving == hotfix

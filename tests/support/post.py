@@ -1,0 +1,85 @@
+"""A team that listens to Pub/Sub."""
+
+from rampway.spec.bundle import load_bundle
+from rampway.steps.driver import drive
+from rampway.steps.opening import begin, prepare
+from rampway.triggers.listener import Listener
+from rampway.triggers.mailbox import Mailbox
+from tests.support.messages import RULES
+from tests.support.team import IMAGE
+
+
+class Engine:
+    """Runs the listener's releases as the `team` fixture does: in this process, with no flow."""
+
+    def submit(self, request, key):
+        return None
+
+    def run(self, site, bundle, request, found):
+        release = found or begin(site, bundle, request, prepare(site, bundle, request))
+        return release and drive(site, release)
+
+
+class Post:
+    """A team's topics and its listener. Each `listener()` starts afresh, as after a restart."""
+
+    def __init__(self, team):
+        self.team, self.sandbox = team, team.sandbox
+        team.spec["triggers"] = {kind: dict(rule) for kind, rule in RULES.items()}
+
+    def listener(self):
+        path = self.team.path
+        return Listener(self.team.site(), Engine(), lambda: load_bundle(path))
+
+    def open(self):
+        """Create the subscriptions, and release v1 by hand."""
+        listener = self.listener()
+        listener.create()
+        self.intakes = {intake.kind: intake for intake in listener.intakes}
+        self.site = self.team.site()
+        self.pubsub = self.site.google.pubsub
+        self.team.promote()
+
+    def send(self, kind, message):
+        return self.pubsub.publish(self.intakes[kind].topic, *message)
+
+    def push(self, tag):
+        return self.sandbox.control("images:push", image=f"{IMAGE}:{tag}")["digest"]
+
+    def receive(self):
+        for intake in self.intakes.values():
+            while batch := intake.pull():
+                intake.take(batch)
+
+    def settle(self):
+        self.receive()
+        listener = self.listener()
+        while listener.dispatcher.undo() or listener.dispatcher.step():
+            pass
+
+    def backlog(self, kind):
+        """What would be delivered again."""
+        self.sandbox.advance(601)
+        return self.pubsub.pull(self.intakes[kind].subscription)
+
+    @property
+    def inbox(self):
+        return Mailbox(self.site).read()
+
+    def said(self, verdict):
+        return [entry.what for entry in self.inbox.log if entry.verdict == verdict]
+
+    @property
+    def releases(self):
+        """Those after the first, oldest first."""
+        return sorted(self.site.journal.history(), key=lambda one: one.started)[1:]
+
+    @property
+    def released(self):
+        return [(one.plan.image.partition("@")[2], one.phase) for one in self.releases]
+
+    @property
+    def serving(self):
+        (revision,) = self.team.split()
+        found = self.site.google.run.revision("orders", revision)
+        return found["containers"][0]["image"].partition("@")[2]
