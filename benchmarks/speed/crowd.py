@@ -25,7 +25,7 @@ _PATIENCE = 2 * 3600
 def crowd(bench: Bench, rollouts: int = ROLLOUTS) -> list[Row]:
     for number in range(rollouts):
         bench.sandbox.deploy(PROJECT, REGION, f"crowd-{number}", f"{IMAGE}-{number}:v1")
-    stages = {"stages": [{"percent": 50, "duration": _STAGE}]}
+    stages = {"stages": [{"percent": 50, "duration": f"{_STAGE}s"}]}
     specs = write_specs(bench.folder / "crowd", rollouts, "v2", "crowd", rollout=stages)
     (folder := bench.folder / "prefect").mkdir()
     stack = Stack(folder)
