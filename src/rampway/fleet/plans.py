@@ -88,16 +88,20 @@ def labelled(errors: dict[Member, RampwayError]) -> Iterator[Problem]:
 
 def _take_turns(plan: FleetPlan) -> Iterator[Problem]:
     """Rollouts of one Endpoints service cancel each other, and its gateways share an account."""
-    sharing = [member for member in plan.changing if _changes_api(plan.of(member))]
-    for name, members in grouped(sharing, lambda one: one.bundle.spec.endpoints_name).items():
-        for earlier, later in pairwise(members):
+    behind = [member for member in plan.members if member.bundle.spec.gateway]
+    for name, members in grouped(behind, lambda one: one.bundle.spec.endpoints_name).items():
+        turns = [member for member in members if _changes_api(plan.of(member))]
+        for earlier, later in pairwise(turns):
             later.after.append(earlier)
-            if (api := plan.of(later).api) and api.bake_first:
+        for member in members:
+            api, others = plan.of(member).api, [one for one in turns if one is not member]
+            if others and api and api.managed and not (member is turns[0] and api.needs_image):
                 cause = (
-                    f"the gateway of {later.label} follows every rollout of {name}, "
-                    f"so it would take the config of {earlier.label}"
+                    f"the gateway of {member.label} follows every rollout of {name}, "
+                    f"so it would take the config of {others[0].label}"
                 )
-                yield later.bundle.problem("gateway", cause, f"Release it first: {later.flags}")
+                cure = f"Release a change to the API there first, with {member.flags}"
+                yield member.bundle.problem("gateway", cause, cure)
 
 
 def _changes_api(plan: Plan) -> bool:

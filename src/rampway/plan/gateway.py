@@ -71,6 +71,7 @@ def api_work(
         active_config=api.active_config,
         needs_image=rebuilt or (tied and managed),
         tied=tied,
+        managed=managed,
         bake_first=managed and (tied or not served) and bool(gateway.stable and api.active_config),
         create_service=not api.exists,
         create_account=not api.account_exists,

@@ -116,6 +116,8 @@ class ApiWork(Stored):
     """What Endpoints had rolled out, and what a rollback rolls out again."""
     needs_image: bool = False
     tied: bool = False
+    managed: bool = False
+    """Whether the gateway that serves follows every rollout."""
     bake_first: bool = False
     create_service: bool = False
     create_account: bool = False
