@@ -241,8 +241,9 @@ def test_real_gcloud_runs_the_commands_and_then_a_release_works(team, sandbox, d
 
     report = doctor("--member", ME)
     assert " ".join(dict(found(report))) == "apis state secrets accounts probes"
+    (gcloud.folder / "token.secret").write_text("a value")
     for command in report["commands"]:
-        gcloud(*shlex.split(command)[1:], stdin="a value")
+        gcloud(*shlex.split(command)[1:])
         sandbox.advance(120)
 
     assert {one["state"] for one in doctor()["findings"]} == {"ok"}

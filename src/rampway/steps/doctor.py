@@ -126,8 +126,9 @@ def _secrets(site: Site, member: str) -> Iterator[Finding]:
         else:
             exists = site.google.inspection.secret_exists(project, name)
             verb = ("versions", "add") if exists else ("create",)
-            command = gcloud("secrets", *verb, name, data_file="-", project=project)
-            text = f"{secret} has no value. The command reads one from its input."
+            # Not from standard input, which would swallow the commands pasted after this one.
+            command = gcloud("secrets", *verb, name, data_file=f"{name}.secret", project=project)
+            text = f"{secret} has no value. The command reads one from the file {name}.secret."
             yield Finding("secrets", "problem", text, (command,))
 
 
