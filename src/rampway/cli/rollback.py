@@ -1,5 +1,6 @@
 """`rollback`. It imports as little as it can, and no Prefect."""
 
+import sys
 from dataclasses import asdict
 
 from rampway.cli.options import ANYWHERE, ServiceOptions, user
@@ -22,6 +23,10 @@ def rollback(*, to: str | None = None, options: ServiceOptions = ANYWHERE) -> in
 
         return fleet_state.rollback(to, options)
     site = open_site(load_spec(*options.choice).spec)
-    undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
+    try:
+        undone = rollbacks.rollback(site, to=to, reason=f"Rolled back by {user()}.")
+    except KeyboardInterrupt:
+        print("The rollback may be unfinished. Run the same command to go on.", file=sys.stderr)
+        raise
     options.show(asdict(undone), [undone.summary, *undone.notes])
     return 0

@@ -15,6 +15,8 @@ class Way(Stored):
     target: Target
     follows: Traffic = Traffic()
     template: Json | None = None
+    found: str | None = None
+    """The release whose stamp this one found. A third's means that this one never got there."""
     latest: str | None = None
     """The newest revision that Rampway knows of; a newer one is another writer's."""
 

@@ -66,14 +66,15 @@ def unpinned(traffic: Traffic, follows: Traffic, service: Json) -> Traffic:
 
 
 def _changed(release: Release, service: Json, sent: Json | None, known: Seen | None) -> str:
-    live = flatten({"template": service.get("template", {})})
-    expected = flatten({"template": sent or (known.template if known else {})})
-    paths = differing(expected, live, Pins(release.plan.project, release.plan.number))
-    if sent is not None:
-        # Cloud Run fills in defaults, so only what it never touches can be compared.
-        paths = [path for path in paths if _is_taken_as_sent(path)]
-    if paths:
-        return ", ".join(field_name(path, live.get(path)) for path in paths)
+    template, wanted = service.get("template", {}), sent or (known.template if known else {})
+    if template != wanted:
+        live, expected = flatten({"template": template}), flatten({"template": wanted})
+        paths = differing(expected, live, Pins(release.plan.project, release.plan.number))
+        if sent is not None:
+            # Cloud Run fills in defaults, so only what it never touches can be compared.
+            paths = [path for path in paths if _is_taken_as_sent(path)]
+        if paths:
+            return ", ".join(field_name(path, live.get(path)) for path in paths)
     latest = short_name(service.get("latestCreatedRevision", ""))
     return "the template" if sent is None and known and latest != known.latest else ""
 

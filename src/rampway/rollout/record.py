@@ -3,8 +3,6 @@
 import json
 from typing import Literal, TypeVar
 
-from pydantic import ValidationError
-
 from rampway.errors import Problem, Refused
 from rampway.gates import Minute, Verdict
 from rampway.plan.model import Lane, Plan, Request, Seen
@@ -173,7 +171,7 @@ def parse(kind: type[Versioned], body: bytes, place: str) -> Versioned:
             return kind.model_validate_json(body)
         cause = f"this record has format {version}, and this Rampway reads up to {FORMAT}"
         cure = "Upgrade Rampway."
-    except (ValueError, TypeError, KeyError, ValidationError):
+    except (ValueError, TypeError, KeyError, RecursionError):
         cause = "this record is damaged"
         cure = "Restore it, or move it away to start afresh; `rampway rollback` works without it."
     raise Refused(Problem(cause, cure, file=place))

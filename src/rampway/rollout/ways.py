@@ -16,6 +16,11 @@ LAUNCH_STAGE = ("launchStage",)
 """Other settings wait for promotion, but a template can need this one."""
 
 
+def stamp_seen(lane: Lane) -> Stamp | None:
+    """The stamp that the service had when the plan was made."""
+    return Stamp.model_validate_json(lane.seen.stamp) if lane.seen and lane.seen.stamp else None
+
+
 def target_of(release: Release, lane: Lane) -> Target:
     """Settings and access are undone only once the release has begun to change them."""
     plan, begun = release.plan, release.intents
@@ -63,6 +68,7 @@ def _way_back(release: Release, lane: Lane) -> Way:
         target=target_of(release, lane),
         follows=lane.follows,
         template=lane.restore,
+        found=(stamp_seen(lane) or Stamp()).release,
         latest=None if unnamed or known is None else known.latest,
     )
 

@@ -59,10 +59,9 @@ class Journal:
         stored, old = self._read()
         if mark in old.writes:
             return old  # It landed, and a rival wrote on top before we heard so.
-        before = stored.body if stored else _body(old)
-        record = Record.model_validate_json(before)
+        record = Record.model_validate_json(stored.body) if stored else Record()
         change(record)
-        if _body(record) == before:
+        if record == old:
             return old
         record.writes = [*record.writes, mark][-_MARKS:]
         body, expected = _body(record), stored.version if stored else None

@@ -4,10 +4,10 @@ import random
 from datetime import UTC, datetime
 
 from rampway.errors import Problem, Refused
-from rampway.plan.model import Lane, Plan, Request
-from rampway.plan.stamp import Stamp
+from rampway.plan.model import Plan, Request
 from rampway.plan.stored import fingerprint
 from rampway.rollout.record import Record, Release
+from rampway.rollout.ways import stamp_seen
 from rampway.spec.bundle import Bundle
 from rampway.steps.planning import plan_release, under_way
 from rampway.steps.rollback import catch_up
@@ -33,7 +33,7 @@ def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release |
         _adopt(site, plan)
         return None
     last = site.journal.read().release
-    stamps = [_stamp_seen(lane) for lane in plan.lanes]
+    stamps = [stamp_seen(lane) for lane in plan.lanes]
     # Releases are put in order by their start, so a slow clock must not date this one back.
     now = max([site.clock.now(), *(one.started + 0.001 for one in (last, *stamps) if one)])
     release = Release(
@@ -80,10 +80,6 @@ def _adopt(site: Site, plan: Plan) -> None:
     def keep(record: Record) -> None:
         for lane in plan.lanes:
             if set(lane.ledger.owns) != set(lane.ledger_before.owns) and lane.seen:
-                record.keep_ledger(lane.name, lane.ledger, _stamp_seen(lane))
+                record.keep_ledger(lane.name, lane.ledger, stamp_seen(lane))
 
     site.journal.update(keep)
-
-
-def _stamp_seen(lane: Lane) -> Stamp | None:
-    return Stamp.model_validate_json(lane.seen.stamp) if lane.seen and lane.seen.stamp else None

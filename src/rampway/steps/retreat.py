@@ -57,7 +57,8 @@ class Retreat:
             return None
         old = stamp_of(service) or Stamp()
         ours = old.release == order.release
-        if not ours and old.started > order.started:
+        third = way.found is not None and old.release not in ("", way.found)
+        if not ours and (third or old.started > order.started):
             return None
         back = self._target(way, old) if ours else way.target
         there = not order.named or Traffic.serving(service).split == back.traffic.split
