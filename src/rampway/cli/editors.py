@@ -3,15 +3,18 @@
 import json
 from typing import Literal
 
+from rampway.cli.options import DEFAULTS, Options
 
-def schema() -> None:
+
+def schema(*, options: Options = DEFAULTS) -> None:
     """Print the spec's JSON Schema, for editors."""
     from rampway.spec.schema import spec_schema
 
-    print(json.dumps(spec_schema(), indent=2))
+    document = spec_schema()
+    options.show(document, [json.dumps(document, indent=2)])
 
 
-def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+def completion(shell: Literal["bash", "zsh", "fish"], /, *, options: Options = DEFAULTS) -> None:
     """Print a completion script for a shell.
 
     Parameters
@@ -20,4 +23,5 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """
     from rampway.cli.app import build
 
-    print(build().generate_completion(prog_name="rampway", shell=shell))
+    script = build().generate_completion(prog_name="rampway", shell=shell)
+    options.show({"script": script}, [script])
