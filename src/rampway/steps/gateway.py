@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from rampway.errors import Failed, Problem
+from rampway.errors import Failed, Problem, Transient
 from rampway.google.errors import GoogleError, Unavailable
 from rampway.plan.espv2 import running
 from rampway.plan.fields import Json
@@ -103,8 +103,9 @@ def _once_usable(session: Session, work: Callable[[], T]) -> T:
         too_late = session.clock.now() >= deadline or not api_of(session).create_account
         try:
             return work()
-        except GoogleError as error:
-            about_it = api_of(session).account in error.message or "actas" in error.message.lower()
+        except (GoogleError, Transient) as error:
+            said = error.message if isinstance(error, GoogleError) else str(error)
+            about_it = api_of(session).account in said or "actas" in said.lower()
             if too_late or not about_it or isinstance(error, Unavailable):
                 raise
         session.clock.sleep(5)
