@@ -1,0 +1,79 @@
+"""What must be true once a schedule has come to rest."""
+
+from rampway.rollout.record import Release
+from rampway.steps.rollback import Undone
+from tests.survival.invariants import BAD, is_gateway, require, stamp_in
+from tests.survival.picture import picture
+
+
+def check_ending(scene):
+    watch, processes = scene.watch, scene.processes
+    services = {service.key.name: service for service in watch.services.values()}
+    serving = {
+        name: {route.revision for route in service.routes if route.percent}
+        for name, service in services.items()
+    }
+    releases = [one for one in scene.all_releases() if one.id not in scene.earlier_releases]
+    disturbed = watch.outside_writes or any(one.store != "team" for one in processes)
+    named = any(one.name == "rollback --to" for one in processes)
+
+    if not (disturbed or any(one.name.startswith("rollback") for one in processes)):
+        for release in releases:
+            image = watch.world.images.find(release.plan.image)
+            bad = any(tag.endswith(BAD) for tag in watch.tags_of(image))
+            require(bad or release.outcome == "promoted", f"a healthy one ended: {release.reason}")
+    if watch.outside_writes:
+        return  # What they wrote stands, whatever it is.
+
+    for process in processes:
+        if isinstance(process.result, Undone) and not named:
+            for release in (one for one in releases if one.id == process.result.release):
+                _require_gone(release, serving, watch)
+        if isinstance(process.result, Release) and process.result.phase == "promoted":
+            require(process.result.id in watch.promoted, "a promotion was reported, and not made")
+
+    for name, service in services.items():
+        release_id, state = stamp_in(service.spec)
+        release = next((one for one in releases if one.id == release_id), None)
+        lane = release and next(lane for lane in release.plan.lanes if lane.name == name)
+        if lane and state == "promoted":
+            require(serving[name] == {release.result_on(lane)}, f"{name} serves {serving[name]}")
+            _require_access(watch, service, lane, granted=True)
+        elif lane and state == "rolled_back":
+            before = watch.served_before[release_id][name]
+            require(named or serving[name] <= before, f"{name} serves {serving[name]}")
+            _require_access(watch, service, lane, granted=False)
+    _require_clean(scene, services)
+
+
+def _require_gone(release, serving, watch):
+    for lane in release.plan.lanes:
+        made = {name for part, name in release.parts_on(lane).items() if part != "baked"}
+        since = {stamp_in(s.spec)[0] for s in watch.services.values() if s.key.name == lane.name}
+        # A later release of the same template may use the same revision.
+        back = made & serving[lane.name] if since == {release.id} else None
+        require(lane.is_first or not back, f"{back} serves after its rollback")
+
+
+def _require_access(watch, service, lane, *, granted):
+    bindings = watch.world.access.policy(service.path).get("bindings", ())
+    members = {member for binding in bindings for member in binding["members"]}
+    there, gone = (lane.grant, lane.revoke) if granted else (lane.revoke, lane.grant)
+    require(members >= {*there} and not members & {*gone}, f"{lane.name} is open to {members}")
+
+
+def _require_clean(scene, services):
+    found = picture(scene.watch)
+    for name, service in services.items():
+        require(not found[name]["tags"], f"{name} keeps the tags {found[name]['tags']}")
+        if is_gateway(service) and found[name]["state"] != "failed":
+            (served,) = found[name]["serves"]
+            rolled = " ".join(sorted(rule.rpartition(".")[2] for rule, _ in found["rolled out"]))
+            tied = any("---" in address for _, address in found["rolled out"])
+            # Endpoints has no etag. Only the process whose rollout came late can mend it.
+            late = scene.watch.last_rollout_by
+            cut_off = late is not None and late.froze and (late.killed or late.error)
+            require(
+                (served, False) == (rolled, tied) or cut_off,
+                f"{name} serves {served}, and {found['rolled out']} is rolled out",
+            )

@@ -1,0 +1,200 @@
+"""A sandbox, a team and its processes, on one timeline and under the invariants' eye."""
+
+import gc
+import random
+from collections import defaultdict
+from functools import cache, partial
+
+from rampway.errors import RampwayError
+from rampway.google import Google, quota
+from rampway.plan.model import Plan
+from rampway.sandbox import Sandbox
+from rampway.steps.catalog import perform, run_in_order
+from rampway.steps.driver import drive
+from rampway.steps.journal import Journal
+from rampway.steps.opening import begin, prepare
+from rampway.steps.retry import retrying
+from rampway.steps.site import Site
+from rampway.store import open_store
+from tests.support.team import PROJECT, REGION, Team
+from tests.survival.invariants import Watch
+from tests.survival.timeline import Killed, Process, Timeline
+from tests.survival.wires import DirectConnection, DirectHandle, MemoryStore
+
+TWO_STAGES = [(20, 60), (50, 60)]
+
+
+@cache
+def _clients():
+    gc.set_threshold(50_000)  # Searching Google's clients for garbage costs a tenth of a run.
+    connection = DirectConnection(PROJECT, REGION)
+    return connection, Google(connection)
+
+
+class Scene(Team):
+    """A Team whose commands are those of whichever process has the turn.
+
+    Google's delays are `pace` times the sandbox's usual ones, as each poll costs time to simulate.
+    """
+
+    def __init__(
+        self,
+        story,
+        folder,
+        *,
+        seed=0,
+        stages=TWO_STAGES,
+        switches=(),
+        latency=False,
+        bucket=False,
+        pace=0.25,
+    ):
+        random.seed(seed)  # Rampway's jitter and release IDs.
+        self.box = Sandbox(speed=0, seed=seed)
+        super().__init__(DirectHandle(self.box), folder)
+        self.story, self.timeline = story, Timeline(self.box.world.clock)
+        self.processes, self.records = [], defaultdict(dict)
+        self.latency, self._bundle, self._bucket = lambda: 0, None, bucket
+        self.cues = []
+        connection, self._google = _clients()
+        connection.scene = self
+        quota._budget.cache_clear()
+        self._forget_tokens()
+        self.spec["rollout"] = {
+            "stages": [{"percent": share, "duration": f"{seconds}s"} for share, seconds in stages],
+            **({} if latency else {"gates": {"latency": {"mode": "off"}}}),
+        }
+        world = self.box.world
+        if bucket:
+            self._google.storage.create_bucket("releases")
+        durations = dict(world.durations)
+        world.durations.update(dict.fromkeys(durations, 0))
+        story.before(self)
+        world.durations.update(
+            {
+                name: time * (1 if name.endswith(".lag") else pace)
+                for name, time in durations.items()
+            }
+        )
+        world.switches.update(switches)
+        self.sandbox.advance(60)
+        story.change(self)
+        self._forget_tokens()
+        self.earlier_releases = {one.id for one in self.all_releases()}
+        self.watch = Watch(
+            self.sandbox,
+            stages,
+            story.needs,
+            overlapping=lambda: {one for one in self.processes if one.alive},
+            writer=lambda: self.timeline.process,
+        )
+
+    @property
+    def bundle(self):
+        if self._bundle is None or self._bundle[0] != repr(self.spec):
+            self._bundle = repr(self.spec), super().bundle
+        return self._bundle[1]
+
+    def use_api(self, *paths):
+        super().use_api(*paths)
+        self._bundle = None
+
+    def site(self):
+        process = self.timeline.process
+        store = MemoryStore(self.records[process.store], self.timeline, process)
+        if self._bucket:
+            store = open_store("gs://releases", lambda: self._google)
+        site = Site(self.bundle.spec, self._google, Journal(store, "orders"), threads=1)
+        site.patience = 1e6  # It is real time, which means nothing here.
+        site.listeners.append(lambda news, text, release: self.news.append(news))
+        return site
+
+    @property
+    def record(self):
+        return self.site().journal.read()
+
+    def all_records(self):
+        return [journal.read() for journal in self._journals()]
+
+    def all_releases(self):
+        return [release for journal in self._journals() for release in journal.history()]
+
+    def _forget_tokens(self):
+        vars(self._google).pop("prober", None)
+
+    def _journals(self):
+        onlooker = Process("onlooker")
+        return [
+            Journal(MemoryStore(one, self.timeline, onlooker), "orders")
+            for one in self.records.values()
+        ]
+
+    def run_release(self, tag=None, *, overlap=False):
+        """With `overlap`, independent steps run side by side, as they do under Prefect."""
+        site, bundle, request = self.site(), self.bundle, self.request(tag or self.story.tag)
+        found = prepare(site, bundle, request)
+        release = begin(site, bundle, request, found) if isinstance(found, Plan) else found
+        return release and drive(site, release, self._side_by_side if overlap else run_in_order)
+
+    def carry_on(self):
+        """What another machine does that finds an orphan: it has only the record."""
+        record = (site := self.site()).journal.read()
+        unfinished = record.release if record.active or record.undoing else None
+        return unfinished and drive(site, unfinished)
+
+    def at(self, method, ending, mishap, *, skip=0, side="before", holding=b""):
+        """Have `mishap` befall whoever makes this call to Google, once `skip` such have passed."""
+
+        def cue(request):
+            nonlocal skip
+            path, process = request.decoded_path, self.timeline.process
+            if request.method == method and path.endswith(ending) and holding in request.body:
+                if skip == 0:
+                    process.mishaps["call", process.counts["call"], side] = mishap
+                skip -= 1
+
+        self.cues.append(cue)
+
+    def start(self, work, delay=0, name="", **fields):
+        """Run `work` as a process of its own. An error that a person would be shown is kept."""
+        process = Process(name, **fields)
+        self.processes.append(process)
+
+        def run():
+            process.alive = True
+            try:
+                process.result = work()
+            except (RampwayError, Killed) as error:
+                process.error = error
+            finally:
+                process.alive = False
+
+        process.strand = self.timeline.spawn(process, run, delay)
+        return process
+
+    def finish(self):
+        for process in self.processes:
+            self.timeline.await_any([process.strand])
+        for process in self.processes:
+            if process.strand.error:
+                raise process.strand.error
+        self.watch.verify()
+
+    def run(self, work, **fields):
+        process = self.start(work, **fields)
+        self.finish()
+        return process
+
+    def _side_by_side(self, session, steps):
+        timeline, waiting, running, stops = self.timeline, list(steps), {}, []
+        while running or (waiting and not stops):
+            unfinished = {step.name for step in [*waiting, *running.values()]}
+            for step in [] if stops else [s for s in waiting if unfinished.isdisjoint(s.needs)]:
+                waiting.remove(step)
+                work = partial(retrying, session.clock, partial(perform, session, step))
+                running[timeline.spawn(timeline.process, work)] = step
+            done = timeline.await_any(running)
+            del running[done]
+            stops += filter(None, [done.error])
+        if stops:
+            raise stops[0]
