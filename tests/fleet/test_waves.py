@@ -206,3 +206,35 @@ def test_regions_of_one_endpoints_service_take_turns(fleet):
     assert list(answers("/refunds")) == [404, 404]
     rollouts = fleet.sandbox.call("GET", f"/v1/services/{ENDPOINTS_NAME}/rollouts")["rollouts"]
     assert rollouts[0]["trafficPercentStrategy"]["percentages"] == before
+
+
+def test_a_region_in_mid_canary_goes_back_with_its_wave(fleet):
+    shape = {"regions": [[EAST, WEST]], "rollout": {"stages": [{"percent": 50}]}}
+    fleet.write(**shape)
+    fleet.release()
+    fleet.write(tag="v2", per_region={WEST: CRASH}, **shape)
+    campaign = fleet.campaign()
+    east, west = campaign.plan.members
+
+    def carry_while_west_fails(site, release):
+        assert drive(site, release, detach=True).phase == "canary"
+        campaign.release(west, drive)
+        return drive(site, release)
+
+    campaign.release(east, carry_while_west_fails)
+    assert campaign.close()[east].reason == f"Rolled back with orders {WEST}."
+    assert fleet.image(EAST) == fleet.pinned("v1")
+
+
+def test_a_gateway_that_follows_rollouts_must_go_first(fleet):
+    fleet.write(regions=[EAST], gateway={"openapi": "openapi.yaml"})
+    fleet.write_api("/orders")
+    fleet.release()
+    managed = {
+        "image": "gcr.io/endpoints-release/endpoints-runtime-serverless:2",
+        "env": [{"name": "ENDPOINTS_SERVICE_NAME", "value": ENDPOINTS_NAME}],
+    }
+    fleet.sandbox.deploy(PROJECT, EAST, "orders-gateway", "", template={"containers": [managed]})
+    fleet.write(regions=[EUROPE, EAST], gateway={"openapi": "openapi.yaml"})
+    with pytest.raises(Refused, match=f"the gateway of orders {EAST} follows every rollout"):
+        fleet.plan()
