@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from prefect.blocks.core import Block
 from prefect.client.orchestration import get_client
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
 
 from rampway.errors import Problem, Refused
 
@@ -45,7 +45,9 @@ def documents(kind: type[Block]) -> Iterator[tuple[str, dict[str, Any]]]:
                 page = client.read_block_documents_by_type(
                     kind.get_block_type_slug(), offset=offset, limit=_PAGE
                 )
-            except ObjectNotFound:
+            except PrefectHTTPStatusError as error:
+                if error.response.status_code != 404:  # No block of this type was ever saved.
+                    raise
                 return
             yield from ((one.name, one.data) for one in page if one.name)
             if len(page) < _PAGE:
