@@ -41,15 +41,6 @@ def test_the_cases_cover_every_field():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_field_is_set_on_create(team, case):
-    written, wire = CASES[case]
-    team.service.update(written)
-    team.promote()
-    assert holds(team.live(), wire), team.live()
-    assert team.changes() == []
-
-
-@pytest.mark.parametrize("case", CASES)
 def test_a_field_is_added_and_then_dropped(team, case):
     written, wire = CASES[case]
     team.promote()

@@ -88,6 +88,18 @@ def test_a_fault_is_named_with_its_line(read, line, message):
     assert "hunter2" not in str(problem)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"```yaml\n{HEAD}```\n", ":1: This line is a Markdown fence"),
+        (HEAD.replace("project: ", "project:\xa0"), ":1: A no-break space follows a colon"),
+    ],
+)
+def test_text_pasted_from_a_page_is_refused_with_the_cause(read, text, message):
+    with pytest.raises(Refused, match=message):
+        read(text)
+
+
 def test_a_gateway_cannot_be_told_to_fetch_its_config(read):
     with pytest.raises(Refused, match="endpoints_name"):
         read(HEAD + "gateway: {openapi: api.yaml, env: {ENDPOINTS_SERVICE_NAME: a.example.com}}")

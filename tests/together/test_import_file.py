@@ -204,6 +204,8 @@ def test_what_is_left_out_or_changed_is_said_and_stays_with_the_spec(document, n
         (knative({"ports": [{"containerPort": "${P}"}]}), "--var"),
         (knative({"args": "--one"}), "Write a list"),
         (knative({"resources": {"limits": {"memory": "1GB"}}}), r"s.yaml:14: .*not an amount"),
+        (knative(initContainers=[{"image": "a"}]), "does not support initContainers"),
+        (knative(metadata={"name": "SERVICE"}), "--var"),
         (knative(containers=[]), "no container"),
         (knative(containers=[{"image": "a"}, {"image": "b"}]), "exactly one container"),
         (knative(volumes=[{"name": "v", "configMap": {"name": "c"}}]), "configMap"),

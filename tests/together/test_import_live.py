@@ -33,6 +33,7 @@ def test_each_field_comes_back_and_can_make_the_service_again(team, imported, ca
     team.service.update(written)
     team.spec["rollout"] = {"probes": []}
     team.promote()
+    assert holds(team.live(), wire)
 
     spec, _ = imported()
 
@@ -74,6 +75,13 @@ def test_a_tag_that_has_moved_becomes_the_digest_that_serves(sandbox, imported):
     assert "no longer names the image" in notes
 
 
+def test_an_image_that_the_registry_lost_is_left_out(sandbox, imported):
+    sandbox.deploy(PROJECT, REGION, "orders", f"{IMAGE}:v1")
+    sandbox.control("images:delete", image=f"{IMAGE}:v1")
+    spec, notes = imported()
+    assert ("image" in spec["service"], "cannot be read" in notes) == (False, True)
+
+
 def test_what_serves_is_imported_not_a_newer_revision(team, cli, imported):
     team.promote()
     cli("revision", "create", "--env", "DEBUG=1", "--image", f"{IMAGE}:v2", "--tag", "try")
@@ -110,6 +118,14 @@ def test_a_managed_gateway_is_found_by_the_backend_that_it_calls(team, imported)
     gateway = imported()[0]["gateway"]
     assert (gateway["name"], gateway["endpoints_name"]) == ("front", API_NAME)
     assert "env" not in gateway
+
+
+def test_a_gateway_deployed_by_digest_is_known_by_the_tag_in_its_registry(team, imported):
+    team.use_api("/orders")
+    team.promote()
+    team.edit(lambda service: service["template"].pop("annotations"), "orders-gateway")
+    assert "@sha256" in team.live("orders-gateway")["template"]["containers"][0]["image"]
+    assert imported()[0]["gateway"]["endpoints_name"] == ENDPOINTS_NAME
 
 
 def test_of_two_gateways_one_must_be_chosen(team, cli, imported):

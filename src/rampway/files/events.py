@@ -123,6 +123,12 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
         return Problem("A tab indents this line.", "YAML is indented with spaces.", file, line)
     if re.match(r" *\xa0", lines[line - 1]):
         return Problem("A no-break space indents this line.", "Use plain spaces.", file, line)
+    if lines[line - 1].startswith("```"):
+        return Problem("This line is a Markdown fence.", "Remove the lines with ```.", file, line)
+    # YAML reads on past a key that such a space follows, and stumbles on the next line.
+    for near in (line, max(line - 1, 1)):
+        if ":\xa0" in lines[near - 1]:
+            return Problem("A no-break space follows a colon.", "Use a plain space.", file, near)
     cause = f"This is not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" {error.context} that starts on line {error.context_mark.line + 1}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rampway.importing.reader import PLACEHOLDER, Node
-from rampway.plan.fields import PROBES, Json, Path
+from rampway.plan.fields import PROBES, Json, Path, present
 
 Found = Iterator[tuple[Path, Any, Node]]
 
@@ -23,11 +23,14 @@ class SecretNames:
     def of(self, node: Node) -> str:
         secret = self.aliases.get(node.required(), node.required())
         found = _SECRET_PATH.fullmatch(secret)
-        return found[2] if found and found[1] in self.own_projects else secret
+        if found and found[1] not in self.own_projects:
+            node.note(f"in the project {found[1]}, where the service's account needs access to it")
+            return secret
+        return found[2] if found else secret
 
 
 def container_fields(node: Node, secrets: SecretNames) -> Found:
-    _refuse_kubernetes(node, "envFrom")
+    refuse_kubernetes(node, "envFrom")
     yield ("image",), node["image"].required().strip(), node["image"]
     yield ("workingDir",), node["workingDir"].text() or None, node["workingDir"]
     for name in ("command", "args"):
@@ -45,46 +48,40 @@ def container_fields(node: Node, secrets: SecretNames) -> Found:
     for variable in node["env"].items():
         yield ("env", variable["name"].required()), _variable(variable, secrets), variable
     for mount in node["volumeMounts"].items():
-        value = _present(name=mount["name"].required(), subPath=mount["subPath"].text())
+        value = present(name=mount["name"].required(), subPath=mount["subPath"].text())
         yield ("volumeMounts", mount["mountPath"].required()), value, mount
 
 
 def volume_of(node: Node, secrets: SecretNames) -> Json:
-    _refuse_kubernetes(node, "configMap", "persistentVolumeClaim", "hostPath", "projected")
+    refuse_kubernetes(node, "configMap", "persistentVolumeClaim", "hostPath", "projected")
     if source := node["secret"]:
         items = [
-            _present(
-                path=one["path"].required(), version=one["key"].text(), mode=one["mode"].mode()
-            )
+            present(path=one["path"].required(), version=one["key"].text(), mode=one["mode"].mode())
             for one in source["items"].items()
         ]
         name, mode = secrets.of(source["secretName"]), source["defaultMode"].mode()
-        return {"secret": _present(secret=name, items=items, defaultMode=mode)}
+        return {"secret": present(secret=name, items=items, defaultMode=mode)}
     if source := node["nfs"]:
         share = {name: source[name].required() for name in ("server", "path")}
-        return {"nfs": share | _present(readOnly=source["readOnly"].flag())}
+        return {"nfs": share | present(readOnly=source["readOnly"].flag())}
     if source := node["csi"]:
         source["driver"].choice({_GCS_DRIVER: True})
         attributes = source["volumeAttributes"]
         options = [one.strip() for one in attributes["mountOptions"].text().split(",") if one]
         bucket, read_only = attributes["bucketName"].required(), source["readOnly"].flag()
-        return {"gcs": _present(bucket=bucket, mountOptions=options, readOnly=read_only)}
+        return {"gcs": present(bucket=bucket, mountOptions=options, readOnly=read_only)}
     if "emptyDir" not in node.value:
         raise node.refuse("this volume has no source", "Give secret, csi, nfs or emptyDir.")
     source = node["emptyDir"]
     medium = source["medium"].choice({"memory": "MEMORY", "disk": "DISK"}) or "MEMORY"
-    return {"emptyDir": _present(medium=medium, sizeLimit=source["sizeLimit"].text())}
+    return {"emptyDir": present(medium=medium, sizeLimit=source["sizeLimit"].text())}
 
 
-def _present(**fields: Any) -> Json:
-    return {key: value for key, value in fields.items() if value}
-
-
-def _refuse_kubernetes(node: Node, *names: str) -> None:
+def refuse_kubernetes(node: Node, *names: str) -> None:
     """Leaving one of these out would change what the container does."""
     for name in names:
         if node[name]:
-            cure = "It works on Kubernetes only; use plain variables or Secret Manager."
+            cure = "It works on Kubernetes only. Remove it."
             raise node[name].refuse(f"Cloud Run does not support {name}", cure)
 
 
@@ -99,7 +96,7 @@ def _port(node: Node) -> Found:
 
 def _variable(node: Node, secrets: SecretNames) -> Json:
     source, value = node["valueFrom"], node["value"].text()
-    _refuse_kubernetes(source, "configMapKeyRef", "fieldRef", "resourceFieldRef")
+    refuse_kubernetes(source, "configMapKeyRef", "fieldRef", "resourceFieldRef")
     if not source:
         if PLACEHOLDER.search(value):
             node["value"].note("kept as it is, though it looks like a placeholder; see --var")
@@ -119,13 +116,13 @@ def _probe(node: Node) -> Json:
     if len(actions) > 1:
         raise node.refuse("a probe is of one kind", f"Keep one of {' and '.join(actions)}.")
     action = node[next(iter(actions), "tcpSocket")]
-    details = _present(port=action["port"].number())
+    details = present(port=action["port"].number())
     if action.name == "httpGet":
         headers = [
             {"name": one["name"].required(), "value": one["value"].text()}
             for one in action["httpHeaders"].items()
         ]
-        details |= _present(path=action["path"].text(), httpHeaders=headers)
+        details |= present(path=action["path"].text(), httpHeaders=headers)
     elif action.name == "grpc":
-        details |= _present(service=action["service"].text())
-    return {action.name: details} | _present(**{name: node[name].number() for name in _TIMING})
+        details |= present(service=action["service"].text())
+    return {action.name: details} | present(**{name: node[name].number() for name in _TIMING})

@@ -8,7 +8,13 @@ from rampway.errors import Problem, Refused
 from rampway.files.tree import Tree, parse_all
 from rampway.files.variables import fill, unused
 from rampway.importing.annotations import LOCATION, RUN, Marks, embedded
-from rampway.importing.containers import Found, SecretNames, container_fields, volume_of
+from rampway.importing.containers import (
+    Found,
+    SecretNames,
+    container_fields,
+    refuse_kubernetes,
+    volume_of,
+)
 from rampway.importing.reader import FILL_IT, PLACEHOLDER, Node, Reading
 from rampway.importing.result import Imported, service_part
 from rampway.plan.fields import CONTAINERS, MAIN, Fields, Path
@@ -73,7 +79,11 @@ def _is_knative_service(document: Any) -> bool:
 def _with_hint(problem: Problem, part: Any) -> Problem:
     for key in (problem.field or "").split(".")[1:]:
         part = part.get(key) if isinstance(part, dict) else None
-    if not (PLACEHOLDER.search(str(part)) or re.search(r"\b[A-Z]+_[A-Z_]+\b", str(part))):
+    if problem.field in ("service.name", "service.image"):
+        suspect = re.search(r"[A-Z]{3}|[<{$%]", str(part))
+    else:
+        suspect = PLACEHOLDER.search(str(part)) or re.search(r"\b[A-Z]+_[A-Z_]+\b", str(part))
+    if not suspect or ".env." in (problem.field or ""):
         return problem
     return Problem(problem.cause, FILL_IT, problem.file, problem.line, problem.field)
 
@@ -110,6 +120,7 @@ class _Conversion:
         return {alias.strip(): secret.strip() for alias, _, secret in pairs if secret}
 
     def _revision(self, spec: Node, project: str, secrets: SecretNames) -> Found:
+        refuse_kubernetes(spec, "initContainers")
         node = spec["containerConcurrency"]
         yield SERVICE_PATHS["concurrency"], node.number() or None, node
         node = spec["timeoutSeconds"]
@@ -176,8 +187,8 @@ class _Conversion:
         for node in (root["status"], *(metadata[name] for name in _SET_BY_CLOUD_RUN)):
             node.skip()
             self.marks.records += [node.name] if node else []
-        if (node := self.marks.take(LOCATION)) and node.text() != region:
-            node.note(f"the file says {node.text()}, and the spec {region}, as --region does")
+        if (place := self.marks.take(LOCATION)) and place.text() != region:
+            place.note(f"the file says {place.text()}, and the spec {region}, as --region does")
         if (node := metadata["namespace"]) and node.text() != project:
             node.note(f"taken to mean the project {project}")
         if node := spec["template"]["metadata"]["name"]:

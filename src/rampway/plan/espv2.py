@@ -26,8 +26,8 @@ def image_tag(version: str, name: str, config_id: str) -> str:
     return tag if len(tag) <= _MAX_TAG else f"{version}-{name[:64]}-{fingerprint(name)}-{config_id}"
 
 
-def baked_in(gateway: LiveService) -> Baked | None:
-    """What the serving revision holds, as far as its template tells."""
+def baked_in(gateway: LiveService, tag: str = "") -> Baked | None:
+    """What the serving revision holds, as far as its template, or a `tag` of its image, tells."""
     fields = gateway.serving
     image = fields.get(IMAGE, "")
     try:
@@ -36,7 +36,7 @@ def baked_in(gateway: LiveService) -> Baked | None:
             return marked
     except ValidationError:
         pass  # Another tool made this gateway.
-    if tagged := _GOOGLES_TAG.search(image):
+    if tagged := _GOOGLES_TAG.search(f":{tag}" if tag else image):
         return Baked(espv2=tagged[1], name=tagged[2], config_id=tagged[3], image=image)
     if name := fields.get(_NAME, {}).get("value"):
         version = re.search(r":(\d+\.\d+\.\d+)(?:@|$)", image)

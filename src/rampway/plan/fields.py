@@ -50,6 +50,11 @@ def edited(fields: Fields, edits: Fields) -> Fields:
     return {path: value for path, value in (fields | edits).items() if value is not None}
 
 
+def present(**fields: Any) -> Json:
+    """Without what is empty, zero or false, as in proto JSON."""
+    return {key: value for key, value in fields.items() if value}
+
+
 def in_container(path: Path) -> Path:
     """The part of a path below its container; empty for any other path."""
     return path[3:] if path[:2] == CONTAINERS else ()

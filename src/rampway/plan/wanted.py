@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rampway.plan.fields import CONTAINERS, MAIN, Fields, Json, Path, flatten
+from rampway.plan.fields import CONTAINERS, MAIN, Fields, Json, Path, flatten, present
 from rampway.plan.meaning import is_named_part
 from rampway.plan.pins import Pins
 from rampway.spec.service import Container, ContainerProbe, RunService, Volume, Vpc
@@ -139,19 +139,15 @@ def _container(container: Container, pins: Pins) -> Iterator[tuple[Path, Any]]:
         yield ("volumeMounts", mount), {"name": volume}
 
 
-def _present(**fields: Any) -> Json:
-    return {key: value for key, value in fields.items() if value}
-
-
 def _probe(probe: ContainerProbe) -> Json:
     headers = [{"name": name, "value": value} for name, value in probe.headers.items()]
     if probe.path is not None:
-        action = {"httpGet": _present(path=probe.path, port=probe.port, httpHeaders=headers)}
+        action = {"httpGet": present(path=probe.path, port=probe.port, httpHeaders=headers)}
     elif probe.grpc is not None:
-        action = {"grpc": _present(service=probe.grpc, port=probe.port)}
+        action = {"grpc": present(service=probe.grpc, port=probe.port)}
     else:
-        action = {"tcpSocket": _present(port=probe.port)}
-    return action | _present(
+        action = {"tcpSocket": present(port=probe.port)}
+    return action | present(
         initialDelaySeconds=round(probe.delay or 0),
         periodSeconds=round(probe.period or 0),
         timeoutSeconds=round(probe.timeout or 0),
@@ -174,17 +170,17 @@ def _volume(volume: Volume, pins: Pins) -> Json:
         items = [{"path": file, "version": secret.version} for file, secret in files.items()]
         return {"secret": {"secret": next(iter(files.values())).secret, "items": items}}
     if volume.bucket:
-        return {"gcs": _present(bucket=volume.bucket, readOnly=volume.read_only)}
+        return {"gcs": present(bucket=volume.bucket, readOnly=volume.read_only)}
     if volume.nfs:
         server, _, path = volume.nfs.partition(":")
-        return {"nfs": _present(server=server, path=path, readOnly=volume.read_only)}
+        return {"nfs": present(server=server, path=path, readOnly=volume.read_only)}
     return {"emptyDir": {"medium": "MEMORY", "sizeLimit": volume.memory}}
 
 
 def _vpc(vpc: Vpc, project: str, region: str) -> Json:
     egress = vpc.egress.upper().replace("-", "_")
     if vpc.connector is None:
-        interface = _present(network=vpc.network, subnetwork=vpc.subnet, tags=list(vpc.tags))
+        interface = present(network=vpc.network, subnetwork=vpc.subnet, tags=list(vpc.tags))
         return {"networkInterfaces": [interface], "egress": egress}
     here = "" if "/" in vpc.connector else f"projects/{project}/locations/{region}/connectors/"
     return {"connector": here + vpc.connector, "egress": egress}

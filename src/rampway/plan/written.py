@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rampway.plan.fields import MAIN, Json, Path, in_container
+from rampway.plan.fields import MAIN, Json, Path, in_container, present
 from rampway.plan.meaning import file_mode, secret_in, secrets_in
 from rampway.plan.wanted import CLOUD_SQL_MOUNT, CONTAINER_PATHS, GPU_COUNT, INGRESS, SERVICE_PATHS
 
@@ -55,10 +55,6 @@ def _only(value: Json, *known: str) -> bool:
     return all(key in known for key, item in value.items() if item)
 
 
-def _present(**fields: Any) -> Json:
-    return {key: value for key, value in fields.items() if value}
-
-
 def _probe(probe: Json) -> Json | None:
     action = next((one for one in ("httpGet", "grpc") if one in probe), "tcpSocket")
     details = probe.get(action, {})
@@ -74,7 +70,7 @@ def _probe(probe: Json) -> Json | None:
         "grpc": {"grpc": details.get("service", "")},
     }
     timing = {name: probe.get(key) for key, name in _TIMING.items()}
-    return kinds.get(action, {}) | _present(headers=headers, port=details.get("port"), **timing)
+    return kinds.get(action, {}) | present(headers=headers, port=details.get("port"), **timing)
 
 
 def _secret_volume(volume: Json) -> Json | None:
@@ -99,10 +95,10 @@ def _volume(volume: Json) -> Json | None:
     if kind == "secret":
         return _secret_volume(volume)
     if kind == "gcs" and _only(source, "bucket", "readOnly"):
-        return _present(bucket=source.get("bucket"), read_only=source.get("readOnly"))
+        return present(bucket=source.get("bucket"), read_only=source.get("readOnly"))
     if kind == "nfs" and _only(source, "server", "path", "readOnly"):
         share = f"{source.get('server', '')}:{source.get('path', '')}"
-        return _present(nfs=share, read_only=source.get("readOnly"))
+        return present(nfs=share, read_only=source.get("readOnly"))
     in_memory = kind == "emptyDir" and source.get("medium", "MEMORY") == "MEMORY"
     if in_memory and _only(source, "medium", "sizeLimit") and source.get("sizeLimit"):
         return {"memory": source["sizeLimit"]}
@@ -114,14 +110,14 @@ def _vpc(vpc: Json) -> Json | None:
     known = _only(vpc, "connector", "networkInterfaces", "egress")
     if others or not known or not _only(first, "network", "subnetwork", "tags"):
         return None
-    way = _present(
+    way = present(
         connector=vpc.get("connector"),
         network=first.get("network"),
         subnet=first.get("subnetwork"),
         tags=first.get("tags"),
     )
     egress = str(vpc.get("egress", "")).lower().replace("_", "-")
-    return way | _present(egress=egress) if way else None
+    return way | present(egress=egress) if way else None
 
 
 def _cloud_sql(value: Any) -> Any:

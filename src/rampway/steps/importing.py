@@ -19,6 +19,7 @@ from rampway.spec.checks import DOMAIN_REGIONS, SERVICE_NAME
 from rampway.steps.cloudrun import read_live
 from rampway.steps.endpoints import config_files
 from rampway.steps.rollouts import active_config
+from rampway.steps.survey import read_baked
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def import_service(google: Google, name: str, gateway_name: str | None = None) -
     if live.stamp and live.stamp.is_open:
         cause = f"release {live.stamp.release} of {name} is unfinished"
         raise Refused(Problem(cause, "Import it once that has ended."))
-    if (itself := baked_in(live)) is not None:
+    if (itself := read_baked(google, live)) is not None:
         cause = f"{name} is the gateway of {itself.name}"
         raise Refused(Problem(cause, "Give its backend as --service; the gateway comes with it."))
     gateway = _named(google, gateway_name) if gateway_name else _discovered(google, live, notes)
@@ -51,7 +52,7 @@ def import_service(google: Google, name: str, gateway_name: str | None = None) -
     if live.stamp and live.stamp.store.startswith("gs://"):
         spec["state"] = live.stamp.store
     spec["service"], more = part_of(live, pins, implied_invoker=_implied_invoker(live, gateway))
-    notes += more
+    notes += [*more, *_without_lost_images(google, spec["service"])]
     if gateway and api:
         part, more = part_of(gateway.live, pins, is_gateway=True)
         notes += more
@@ -77,7 +78,7 @@ def _read(google: Google, name: str) -> LiveService:
 
 def _as_gateway(google: Google, name: str) -> _Gateway | None:
     live = _read(google, name)
-    if (baked := baked_in(live)) is None:
+    if (baked := read_baked(google, live)) is None:
         return None
     config_id = baked.config_id or active_config(google, baked.name)
     files = config_files(google, baked.name, config_id) if config_id else ()
@@ -125,15 +126,23 @@ def _pins(google: Google, services: list[LiveService]) -> Pins:
         for path, image in live.serving.items()
         if in_container(path) == ("image",) and not digest_in(image)
     }
-    found = {}
-    for tag in tags:
-        try:
-            image = google.images.resolve(tag)
-        except Denied:
-            continue
-        if image:
-            found[tag] = PinnedImage(image.reference, image.digests)
+    found = {tag: pin for tag in tags if (pin := _pin(google, tag))}
     return Pins(google.project, google.projects.number(), found)
+
+
+def _pin(google: Google, written: str) -> PinnedImage | None:
+    try:
+        image = google.images.resolve(written)
+    except Denied:
+        return None
+    return PinnedImage(image.reference, image.digests) if image else None
+
+
+def _without_lost_images(google: Google, service: Json) -> Iterator[str]:
+    """Cloud Run keeps its own copy, so an image can serve long after the registry lost it."""
+    for container in (service, *service.get("sidecars", {}).values()):
+        if "image" in container and _pin(google, container["image"]) is None:
+            yield f"{container.pop('image')} cannot be read from its registry, so it is left out"
 
 
 def _implied_invoker(live: LiveService, gateway: _Gateway | None) -> str:

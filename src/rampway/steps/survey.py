@@ -7,9 +7,11 @@ from typing import TypeVar
 
 from rampway.api import Backend, render
 from rampway.errors import Problem, Refused
+from rampway.google import Google
 from rampway.google.errors import Denied, GoogleError, Unavailable
 from rampway.plan.domains import dropped_domains, state_of
-from rampway.plan.espv2 import BASE_IMAGE, DEFAULT_VERSION, baked_in, default_account
+from rampway.plan.espv2 import BASE_IMAGE, DEFAULT_VERSION, IMAGE_NAME, baked_in, default_account
+from rampway.plan.fields import IMAGE as MAIN_IMAGE
 from rampway.plan.fields import in_container
 from rampway.plan.gateway import audiences_let_in
 from rampway.plan.live import LiveService
@@ -32,6 +34,19 @@ from rampway.steps.site import Site
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+def read_baked(google: Google, gateway: LiveService) -> Baked | None:
+    """For a gateway that was deployed by digest, the registry has the tag that names its config."""
+    baked, image = baked_in(gateway), gateway.serving.get(MAIN_IMAGE, "")
+    if baked or IMAGE_NAME not in image or not digest_in(image):
+        return baked
+    try:
+        return baked_in(gateway, google.images.longest_version(image))
+    except Unavailable:
+        raise
+    except GoogleError:
+        return None
 
 
 class Surveyor:
@@ -146,6 +161,8 @@ class Surveyor:
         found = self._google.secrets.version(project, written.name, written.version)
         if found is None:
             cure = f"Create it in {project} with `gcloud secrets create`, and add a version."
+            if not (written.version.isdecimal() or written.version == "latest"):
+                cure = f"A version is a number, latest or an alias: check {written.version!r}."
             raise Refused(self._at(field, f"the secret {written} was not found", cure))
         if found.state != "ENABLED":
             cause = f"version {found.number} of the secret {written.name} is {found.state.lower()}"
@@ -169,7 +186,7 @@ class Surveyor:
             frozenset(filter(None, urls)),
             audiences=audiences_let_in(self._spec.service, backend),
         )
-        config, baked = render(source, name=name, backend=target), baked_in(gateway)
+        config, baked = render(source, name=name, backend=target), read_baked(google, gateway)
         exists = google.endpoints.service(name) is not None
         active, enabled, controllers = at_once(
             self._site,
