@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.team import IMAGE, PROJECT, SERVICES
+from tests.support.team import IMAGE, PROJECT, REGION, SERVICES
 
 
 @pytest.fixture
@@ -64,6 +64,28 @@ def test_overrides_do_not_leak_into_the_next_revision(
     expected, found = container(team, first), container(team, name)
     expected["env"].append({"name": "NEW", "value": "yes"})
     assert found == expected
+
+
+def test_what_the_spec_named_only_for_one_revision_does_not_leak_either(team, create):
+    team.service["env"]["TRIAL"] = "1"
+    create()
+    del team.service["env"]["TRIAL"]
+    assert team.release() is None
+    team.promote("v2")
+    assert team.env() == {"LEVEL": "info"}
+
+
+def test_a_service_that_rampway_never_released_takes_revisions_and_splits(team, cli):
+    team.sandbox.deploy(PROJECT, REGION, "orders", f"{IMAGE}:v1")
+    (first,) = team.split()
+    team.spec["service"] = {"name": "orders"}
+    made = cli("revision", "create", "--image", f"{IMAGE}:v2", "--tag", "canary", "--json").json
+
+    assert cli("traffic", "set", "stable=95", "canary=5").code == 0
+
+    assert team.split() == {first: 95, made["revision"]: 5}
+    assert cli("status", "--json").json["phase"] == "none"
+    assert cli("rollback").code == 2
 
 
 def test_traffic_moves_by_tag_name_or_word_and_makes_no_revision(team, cli, create, first):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from rampway.plan.completion import completed, removed_containers
 from rampway.plan.fields import (
-    CONTAINERS,
     IMAGE,
     MAIN,
     Fields,
@@ -16,12 +16,12 @@ from rampway.plan.fields import (
     unflatten,
 )
 from rampway.plan.live import LiveService, has_failed
-from rampway.plan.meaning import differing, is_default_probe, same, secrets_in
+from rampway.plan.meaning import differing, same, secrets_in
 from rampway.plan.model import EVERYONE, Change, Lane, Role, Seen
 from rampway.plan.pins import Pins, digest_in, repository_of, same_repository
 from rampway.plan.stamp import KEY, Edit, Ledger
 from rampway.plan.traffic import Traffic
-from rampway.plan.wanted import SERVICE_PATHS, wanted_fields
+from rampway.plan.wanted import wanted_fields
 from rampway.plan.written import field_name, field_value
 from rampway.spec.service import RunService
 
@@ -68,17 +68,17 @@ class ServiceDiff:
         closes = self.spec.public is False and not self._is_left_alone("public")
         private = {_NO_IAM_CHECK: None} if closes else {}
         asked = {**self.implied, **private, **undone, **managed, **self.one_off}
-        gone = _removed_containers(asked)
+        gone = removed_containers(asked)
         return asked | {path: None for path in asked | now if path[:3] in gone}
 
     def _dropped(self) -> Iterator[tuple[Path, Any]]:
         """What the spec once named. A container that it still names keeps its image."""
-        serving, kept = self.live.serving, (MAIN, *self.spec.sidecars)
+        found, kept = self.live.serving | self.live.fields, (MAIN, *self.spec.sidecars)
         for path in self.ledger.owns:
             inner = in_container(path)
-            if inner == ("resources", "cpuIdle") and (*path[:3], "image") in serving:
+            if inner == ("resources", "cpuIdle") and (*path[:3], "image") in found:
                 yield path, True  # Absent, it would mean that the CPU is always allocated.
-            elif path in serving and not (inner == ("image",) and path[2] in kept):
+            elif path in found and not (inner == ("image",) and path[2] in kept):
                 yield path, None
 
     @cached_property
@@ -106,7 +106,7 @@ class ServiceDiff:
         live = self.live
         fields = live.serving if has_failed(live.latest_revision) else live.fields
         images = {
-            path: self._held(live.serving.get(path, running), running)
+            path: self._held(live.serving.get(path) or running, running)
             for path, running in live.running_images.items()
             if path in fields and live.stable
         }
@@ -116,7 +116,7 @@ class ServiceDiff:
 
     @cached_property
     def candidate(self) -> Fields:
-        gone = _removed_containers(self.edits)
+        gone = removed_containers(self.edits)
         # A value that already means the same keeps its spelling, unless that floats.
         edits = {
             path: value
@@ -126,7 +126,7 @@ class ServiceDiff:
             or secrets_in(value)
             or not same(path, self.base[path], value, self.pins)
         }
-        return _completed(edited(self.base, edits), self.base, edits)
+        return completed(edited(self.base, edits), self.base, edits)
 
     @property
     def needs_revision(self) -> bool:
@@ -206,6 +206,13 @@ class ServiceDiff:
         owns = [path for path, value in self.named.items() if self._is_managed(path, value)]
         # A removal that was skipped is still to be made.
         owns += [path for path in self._asked if path not in self.edits and path not in owns]
+        # So is one from a template that does not serve, until a revision takes its place.
+        owns += [
+            path
+            for path, _ in ([] if revision else self._dropped())
+            if path[0] == "template" and path in self.edits and path not in owns
+            if not same(path, self.live.fields.get(path), self.edits[path], self.pins)
+        ]
         owns += [(INVOKERS, member) for member in sorted(members)]
         plain = {edit.path: edit.before for edit in self.ledger.overrides}
         overrides = [
@@ -267,30 +274,3 @@ def follows(live: LiveService) -> Traffic:
     """The owner's own intent, which outlives a pin that Rampway made."""
     intent = Traffic.intended(live.service or {})
     return live.stamp.follows if live.stamp and live.stamp.traffic == intent else intent
-
-
-def _removed_containers(edits: Fields) -> set[Path]:
-    return {p[:3] for p, image in edits.items() if in_container(p) == ("image",) and image is None}
-
-
-def _completed(fields: Fields, base: Fields, edits: Fields) -> Fields:
-    """With what Cloud Run would otherwise get wrong about the edits."""
-    main, port = (*CONTAINERS, MAIN), SERVICE_PATHS["port"]
-    more: Fields = {}
-    for path in (path for path, value in edits.items() if value is not None):
-        container = path[:3]
-        had_resources = any(old[:4] == (*container, "resources") for old in base)
-        if in_container(path)[:1] == ("resources",) and not had_resources:
-            # With `resources` but no `cpuIdle`, the CPU is always allocated, and billed.
-            more[*container, "resources", "cpuIdle"] = True
-        if in_container(path) and (container != main or in_container(path)[0] == "ports"):
-            more[port] = 8080
-    fields = fields | {
-        path: value for path, value in more.items() if path not in fields and path not in edits
-    }
-    if port not in fields and port in edits:
-        fields[port] = 8080
-    probe = (*main, "startupProbe")
-    if port in edits and probe not in edits and is_default_probe(fields.get(probe)):
-        del fields[probe]  # It names the old port.
-    return fields
