@@ -118,6 +118,7 @@ def test_a_monitoring_outage_holds_and_is_never_taken_for_quiet(live):
 
 def test_a_report_only_gate_decides_nothing(live):
     live.spec["rollout"]["gates"] = {"latency": {"mode": "report"}}
+    live.spec["rollout"]["stages"][1]["duration"] = "7m"
     release = live.promote("v2-slow")
     latency = next(one for one in release.canary.verdicts if one.gate == "latency")
     assert (latency.outcome, latency.report_only) == ("fail", True)
