@@ -36,6 +36,7 @@ def crowd(bench: Bench, rollouts: int = ROLLOUTS) -> list[Row]:
         stack.env["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = url
         stack.start_server()
         stack.deploy()
+        stack.schedule("reconcile", active=True)
         for _ in range(2):
             words = ("prefect", "worker", "start", "--pool", "rampway", "--install-policy", "never")
             stack.spawn("worker", *words, "--limit", str(RUNS_A_WORKER))
@@ -68,7 +69,7 @@ def _watch(
         if time.monotonic() - told < 10:
             continue
         states, told = _states(stack), time.monotonic()
-        print(f"  {dict(states)}, peak {peak:.0f} MB", file=sys.stderr)
+        print(f"  {time.strftime('%X')} {dict(states)}, peak {peak:.0f} MB", file=sys.stderr)
         if waiting < rollouts and (waiting := max(waiting, states["Suspended"])) == rollouts:
             time.sleep(10)  # The last run's process is still ending.
             runs = {run["id"] for run in _runs(stack)}
