@@ -1,11 +1,13 @@
 """Cancelled runs, lost runs and failed rollbacks."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rampway.errors import RampwayError
 from rampway.steps.lease import leased
+from tests.support.prefect_stack import ROOT
 from tests.support.team import IMAGE
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -112,3 +114,37 @@ def test_a_key_starts_one_run_and_a_time_holds_it_back(project):
     runs = [submit_release("orders", key="k", image=f"{IMAGE}:v2", at=at) for _ in range(2)]
     assert runs[0].id == runs[1].id != submit_release("billing", key="k", at=at).id
     assert runs[0].expected_start_time == at
+
+
+def test_a_run_that_died_before_its_release_began_gets_three_attempts(project):
+    project.register()
+    run = project.stack.start("release", service="orders")
+    for expected in ("Resuming", "Resuming", "Crashed"):
+        project.stack.set_state(run, "CRASHED")
+        project.reconcile()
+        assert project.stack.state(run)["name"] == expected
+
+
+def test_it_is_not_started_again_over_a_newer_release(project):
+    project.register()
+    run = project.stack.start("release", service="orders")
+    project.stack.set_state(run, "CRASHED")
+    with project.sandbox.world.turn():
+        project.sandbox.world.clock.skip(time.time() - project.sandbox.now)
+    project.team.promote("v2")
+    project.reconcile()
+    assert project.stack.state(run)["name"] == "Crashed"
+
+
+def test_the_automation_drops_reconcile_runs_that_no_worker_takes(project, tmp_path):
+    stack, path = project.stack, tmp_path / "automations.yaml"
+    text = (ROOT / "deployments" / "automations.yaml").read_text()
+    path.write_text(text.replace("within: 180", "within: 10"))
+    stack.run("prefect", "automation", "create", "--from-file", path)
+    try:
+        runs = [stack.start("release", service="orders"), stack.start("reconcile")]
+        stack.await_state(runs[1], "Missed")
+        assert stack.state(runs[0])["name"] == "Late"
+    finally:
+        for automation in stack.post("/automations/filter"):
+            stack.call("DELETE", f"/automations/{automation['id']}")

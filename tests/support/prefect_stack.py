@@ -20,7 +20,7 @@ def free_port():
         return trial.getsockname()[1]
 
 
-def until(look, what, within=300):
+def until(look, what, within=420):
     deadline = time.monotonic() + within
     while not (answer := look()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"

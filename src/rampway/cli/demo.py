@@ -98,10 +98,10 @@ class Story:
         def ready(api: str, ui: str) -> None:
             lines = [
                 "",
-                f"Open {ui}/deployments, choose release, then Run and Custom run.",
+                f"Open {ui} and choose Deployments, release, Run, Custom run.",
                 f"Give the service orders and the image {_IMAGE}:v4 (or v4-errors, or v4-slow).",
                 f"Time now runs at {_SPEED_BY_HAND} times real speed. The stage at 50% needs your "
-                "approval: press Resume on the run.",
+                "approval: choose Resume in the run's menu.",
                 "Ctrl-C ends the demo and removes everything.",
             ]
             where = {"api": api, "ui": ui, "sandbox": self._box.url}

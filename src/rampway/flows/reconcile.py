@@ -10,6 +10,7 @@ from prefect.client.schemas.objects import FlowRun, State, StateType
 from prefect.runtime import deployment
 from prefect.states import Cancelled
 
+from rampway.flows.false_starts import false_starts, start_again
 from rampway.flows.registry import Registered
 from rampway.flows.runs import open_runs, read_run, release_of, restart, wake
 from rampway.flows.sweeping import Sweep
@@ -26,11 +27,14 @@ def reconcile() -> State[None]:
         if own := deployment.get_id():
             drop_missed(client, own)
         runs = {str(run.id): run for run in open_runs(client)}
+        unstarted = {_service(run): run for run in false_starts(client)}
         sweep, active = Sweep(), set[str]()
 
         def look(service: Registered) -> Doubt | None:
             if release := service.site.journal.read().active:
                 active.add(release.id)
+            elif run := unstarted.get(service.name):
+                start_again(client, service, run)
             return tend(client, service, runs)
 
         doubts = {name: doubt for name, doubt in sweep.each(look).items() if doubt}

@@ -80,7 +80,8 @@ def own_server(port: int, home: Path | None = None) -> Iterator[None]:
     url = f"http://127.0.0.1:{_free(port)}"
     environment = {k: v for k, v in os.environ.items() if not (home and k.startswith("PREFECT_"))}
     environment |= {"PREFECT_HOME": str(home)} if home else {}
-    environment = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", **environment}
+    for quiet in ("ANALYTICS_ENABLED", "UI_SHOW_PROMOTIONAL_CONTENT"):
+        environment.setdefault(f"PREFECT_SERVER_{quiet}", "false")
     environment |= {"PREFECT_API_URL": f"{url}/api", "PREFECT_SERVER_UI_API_URL": "/api"}
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", "rampway.flows.ui_server", url.rpartition(":")[2]],

@@ -1,5 +1,6 @@
 """What a release shows in the Prefect UI."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from uuid import UUID
@@ -13,6 +14,7 @@ from prefect.artifacts import (
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
+from rampway.gates import Outcome
 from rampway.gates.report import _literal as literal
 from rampway.plan.model import Plan
 from rampway.plan.render import as_markdown
@@ -27,7 +29,9 @@ def publish_plan(plan: Plan) -> None:
 
 def publish_report(release: Release) -> None:
     key = f"{release.plan.backend.name}-report"
-    create_markdown_artifact(markdown_of(release), key=key, description="Report")
+    # A whole digest runs out of the page's column; the plan has it.
+    text = re.sub(r"(@sha256:[0-9a-f]{12})[0-9a-f]{52}", r"\1…", markdown_of(release))
+    create_markdown_artifact(text, key, f"Report: {release.phase.replace('_', ' ')}")
 
 
 def publish_drift(summary: str, plans: Mapping[str, Plan]) -> None:
@@ -38,8 +42,12 @@ def publish_drift(summary: str, plans: Mapping[str, Plan]) -> None:
 def question(release: Release) -> str:
     """What a person needs in order to answer a waiting release."""
     reason = release.hold.reason if release.hold else ""
-    gates = "\n".join(f"- {literal(one.sentence)}" for one in release.canary.verdicts)
-    return "\n\n".join(filter(None, [f"**{literal(reason)}**", gates, as_markdown(release.plan)]))
+    verdicts = release.canary.verdicts
+    passed = ", ".join(one.gate for one in verdicts if one.outcome is Outcome.PASS)
+    said = [f"Gates that pass: {passed}." if passed else ""]
+    said += [one.sentence for one in verdicts if one.outcome is not Outcome.PASS]
+    blocks = [f"**{literal(reason)}**", *map(literal, filter(None, said))]
+    return "\n\n".join([*blocks, as_markdown(release.plan)])
 
 
 class Progress:
