@@ -129,3 +129,10 @@ def test_a_name_that_stands_for_nothing_is_refused_before_any_write(team, writte
     with pytest.raises(Refused, match=message):
         team.release()
     assert len(team.sandbox.writes()) == before
+
+
+def test_the_sandbox_can_insist_that_an_account_was_created(team):
+    team.sandbox.control("switches", {"iam.runtime_accounts_exist": False})
+    team.service["service_account"] = f"orders@{PROJECT}.iam.gserviceaccount.com"
+    with pytest.raises(Refused, match="does not exist"):
+        team.release()
