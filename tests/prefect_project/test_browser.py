@@ -91,7 +91,7 @@ def test_a_person_releases_approves_and_reads_the_report(demo, page, tmp_path):
     page.goto(demo.ui + link)
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("Report: promoted").click()
-    page.get_by_text("the tester (stage 2)").wait_for()
+    page.get_by_role("listitem").filter(has_text="the tester (stage 2)").wait_for()
     chart = page.get_by_role("img", name="Traffic share, errors and latency")
     assert chart.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
     page.screenshot(path=tmp_path / "report.png", full_page=True)

@@ -35,8 +35,9 @@ def register(
             register(
                 bundle, one, credentials=credentials, notifications=notifications, follow=follow
             )
-    start = "prefect deployment run release/release --param service="
-    lines = [f"Registered {one}. Release it with: {start}{one}" for one in bundles]
+    lines = [f"Registered {k} ({b.spec.project}, {b.spec.region})." for k, b in bundles.items()]
+    first = next(iter(bundles))
+    lines.append(f"To release: prefect deployment run release/release --param service={first}")
     options.show({"registered": list(bundles)}, lines)
 
 
