@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from rampway.errors import RampwayError
@@ -46,7 +47,9 @@ def each(
     errors: dict[Member, RampwayError] = {}
     pool = ThreadPoolExecutor(at_once)
     try:
-        for member, future in [(one, pool.submit(work, one)) for one in members]:
+        # A site's listeners find their Prefect server in the context.
+        futures = {one: pool.submit(copy_context().run, work, one) for one in members}
+        for member, future in futures.items():
             try:
                 answers[member] = future.result()
             except RampwayError as error:
