@@ -63,6 +63,7 @@ def test_what_an_earlier_version_stored_is_carried_on(path, tmp_path):
             (body, "is damaged.*rollback")
             for body in (b"", b"\xff\xfe{", b'{"format": 1, "rel', b"[]", b"{}", b"[" * 100_000)
         ),
+        (b'\xef\xbb\xbf{"format": 1}', "byte order mark"),
         (b'{"format": "1"}', "is damaged"),
         (b'{"format": 1, "release": {"id": 3}}', "is damaged"),
     ],

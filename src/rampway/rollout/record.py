@@ -1,5 +1,6 @@
 """What is stored for each service. Prefect runs the work; this holds the truth."""
 
+import codecs
 import json
 from typing import Literal, TypeVar
 
@@ -173,6 +174,8 @@ def parse(kind: type[Versioned], body: bytes, place: str) -> Versioned:
         cure = "Upgrade Rampway."
     except (ValueError, TypeError, KeyError, RecursionError):
         cause = "this record is damaged"
+        if body.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            cause += ", or was saved again with a byte order mark in place of plain UTF-8"
         cure = "Restore it, or move it away to start afresh; `rampway rollback` works without it."
     raise Refused(Problem(cause, cure, file=place))
 
