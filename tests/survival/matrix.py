@@ -4,11 +4,13 @@ python -m tests.survival.matrix [--only KIND]
 """
 
 import argparse
+import os
+import random
 import sys
 import tempfile
 import traceback
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from rampway.plan.model import Plan
@@ -47,30 +49,41 @@ KINDS = {name: Kind(name) for name in RELEASES if name != "backend-slow"} | {
 }
 
 
-def play(name, folder, stop=None):
-    """`stop` is a write's number, and "before" or "after". Returns the end, and the writes made."""
-    kind = KINDS[name]
-    scene = Scene(RELEASES[kind.story], folder)
-    command = _rollback(scene, kind) if kind.rollback else scene.run_release
-    mishaps = {("write", *stop): "kill"} if stop else {}
-    first = scene.run(command, mishaps=mishaps, has_store=kind.has_store)
-    require(first.killed == bool(stop), f"there is no write {stop}, or {first.error}")
-    if stop:
-        _resume(scene, kind, command, by_another_machine=stop[0] % 3 == 1)
-    scene.sandbox.advance(120)
-    record = _caught_up(scene)
-    end = picture(scene.watch), tally(scene.watch), record.release.outcome, len(record.rejected)
-    require(not (record.active or record.undoing), "the record is unfinished")
-    wanted = "rolled_back" if kind.rollback else scene.story.ends
-    require(record.release.outcome == wanted, record.release.reason)
-    scene.watch.verify()
-    return end, first.counts["write"]
+class Run:
+    """One kind of release or rollback, about to begin. A stop is a write's number and a side."""
+
+    def __init__(self, name, folder):
+        self.name, self.kind = name, KINDS[name]
+        self.scene = scene = Scene(RELEASES[self.kind.story], folder)
+        self.command = _rollback(scene, self.kind) if self.kind.rollback else scene.run_release
+
+    def play(self, mishaps):
+        mishaps = {("write", *stop): mishap for stop, mishap in mishaps.items()}
+        return self.scene.run(self.command, mishaps=mishaps, has_store=self.kind.has_store)
+
+    def resume(self, stop):
+        _resume(self.scene, self.kind, self.command, by_another_machine=stop[0] % 3 == 1)
+        end, wanted = self.end(), undisturbed(self.name)[0]
+        require(end == wanted, f"{self.name}, stopped at {stop}, ends at\n{end}\nnot\n{wanted}")
+
+    def end(self):
+        scene = self.scene
+        scene.sandbox.advance(120)
+        record = _caught_up(scene)
+        require(not (record.active or record.undoing), "the record is unfinished")
+        wanted = "rolled_back" if self.kind.rollback else scene.story.ends
+        require(record.release.outcome == wanted, record.release.reason)
+        scene.watch.verify()
+        return picture(scene.watch), tally(scene.watch), len(record.rejected)
 
 
 @cache
 def undisturbed(name):
+    """The end, and how many writes lead there."""
     with tempfile.TemporaryDirectory() as folder:
-        return play(name, Path(folder))
+        run = Run(name, Path(folder))
+        writes = run.play({}).counts["write"]
+        return run.end(), writes
 
 
 def stops(name):
@@ -78,8 +91,32 @@ def stops(name):
 
 
 def check(name, folder, stop):
-    end, wanted = play(name, folder, stop)[0], undisturbed(name)[0]
-    require(end == wanted, f"{name}, stopped at {stop}, ends at\n{end}\nand not at\n{wanted}")
+    undisturbed(name)
+    run = Run(name, folder)
+    require(run.play({stop: "kill"}).killed, f"there is no write {stop}")
+    run.resume(stop)
+
+
+def check_all(name, folder):
+    """How many stops resume well. The run forks at each, which saves playing up to it again."""
+    every, passed = stops(name), []
+    run = Run(name, folder)
+
+    def branch(stop):
+        if child := os.fork():
+            passed.append(os.waitpid(child, 0)[1] == 0)
+            return
+        try:
+            random.seed(stop[0])
+            run.scene.forget_processes()  # Only this thread is left, and it never returns.
+            run.resume(stop)
+            os._exit(0)
+        except BaseException as error:
+            print(f"FAILED {name} {stop}:", *traceback.format_exception_only(error), flush=True)
+            os._exit(1)
+
+    run.play({stop: partial(branch, stop) for stop in every})
+    return sum(passed)
 
 
 def _rollback(scene, kind):
@@ -115,19 +152,14 @@ def _caught_up(scene):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=KINDS, action="append", metavar="KIND")
-    total = failed = 0
+    total = good = 0
     with tempfile.TemporaryDirectory() as folder:
         for name in parser.parse_args().only or KINDS:
-            for stop in stops(name):
-                total += 1
-                try:
-                    check(name, Path(folder), stop)
-                except Exception as error:
-                    failed += 1
-                    print(f"FAILED {name} {stop}:", *traceback.format_exception_only(error))
-            print(f"{name}: {len(stops(name))} stops", flush=True)
-    print(f"{total - failed} of {total} stops resumed to the same end.")
-    return bool(failed)
+            passed, count = check_all(name, Path(folder)), len(stops(name))
+            total, good = total + count, good + passed
+            print(f"{name}: {passed} of {count}", flush=True)
+    print(f"{good} of {total} stops resumed to the same end.")
+    return good != total
 
 
 if __name__ == "__main__":

@@ -172,6 +172,9 @@ class Scene(Team):
         process.strand = self.timeline.spawn(process, run, delay)
         return process
 
+    def forget_processes(self):
+        self.processes, self.timeline = [], Timeline(self.box.world.clock)
+
     def finish(self):
         for process in self.processes:
             self.timeline.await_any([process.strand])
