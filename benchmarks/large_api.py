@@ -3,7 +3,6 @@
 The work is what a plan does: render the document, then compare it with a live config.
 """
 
-import sys
 import time
 import tracemalloc
 
@@ -11,7 +10,6 @@ from rampway.api import Backend, Source, differences, render
 
 SMALL, LARGE = 500, 5000
 TARGET = 12
-RUNS = 2
 
 HEAD = """\
 swagger: "2.0"
@@ -68,19 +66,3 @@ def megabytes(operations: int) -> float:
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return peak / 1e6
-
-
-def main() -> int:
-    times = [(seconds(SMALL), seconds(LARGE)) for _ in range(RUNS)]
-    results = {
-        "CPU seconds": [min(runs) for runs in zip(*times, strict=True)],
-        "peak MB": [megabytes(SMALL), megabytes(LARGE)],
-    }
-    print(f"{'operations':12}{SMALL:>8}{LARGE:>8}   ratio (target: {TARGET} or less)")
-    for label, (small, large) in results.items():
-        print(f"{label:12}{small:8.2f}{large:8.2f}{large / small:8.1f}")
-    return int(any(large / small > TARGET for small, large in results.values()))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

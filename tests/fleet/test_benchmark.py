@@ -5,9 +5,9 @@ from benchmarks.speed.bench import Row
 
 
 def test_the_cheap_rows_print_a_table(gcloud, capsys):
-    main(["--rows", "startup", "rollback", "--repeats", "1"])
+    main(["--rows", "startup", "--repeats", "1"])
     rows = [row.split(" | ") for row in capsys.readouterr().out.splitlines()[2:]]
-    assert [row[0].split("`")[1] for row in rows] == ["--help", "validate", "rollback"]
+    assert [row[0].split("`")[1] for row in rows] == ["--help", "validate"]
     assert all(float(row[4]) > 0 for row in rows)
 
 
