@@ -2,13 +2,16 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.gates import tables
 from benchmarks.gates.peers import DOCUMENTED, TUNABLE
 from benchmarks.gates.shipped import rampway
 from benchmarks.gates.tables import Cell, Scores
 from benchmarks.gates.traffic import Grid, Results, Scenario, Traffic
+
+Service = dict[Cell, Traffic]
 
 DEAD = Scenario("dead", extra_errors=1)
 SCENARIOS = (
@@ -31,10 +34,11 @@ OTHER_SHAPES = (
     Grid("1/10/25/50%, 3 minutes each", stages=((1, 3), (10, 3), (25, 3), (50, 3))),
     Grid("Wander of shape 1", wander_shape=1),
     Grid("Wander that lasts 3 minutes", wander_minutes=3),
+    Grid("Wander that lasts 10 minutes", wander_minutes=10),
 )
 
 
-def services(grid: Grid, runs: int, seed: int) -> Iterator[dict[Cell, Traffic]]:
+def services(grid: Grid, runs: int, seed: int) -> Iterator[Service]:
     """Each simulated service, under every scenario that concerns it."""
     for latency, levels in ((False, grid.error_rates), (True, grid.spreads)):
         for rate in grid.rates:
@@ -54,23 +58,42 @@ def best_setting(options: Scores) -> Scores:
     return {cell: results.of_setting(best) for cell, results in options.items()}
 
 
+def alone(service: Service) -> dict[str, Scores]:
+    return {"Rampway": {cell: rampway(traffic) for cell, traffic in service.items()}}
+
+
+def everyone(service: Service) -> dict[str, Scores]:
+    scores = alone(service)
+    scores["Rampway, metrics alone"] = {
+        cell: rampway(t, logs=False) for cell, t in service.items() if cell.scenario == DEAD
+    }
+    for name, peer in DOCUMENTED.items():
+        scores[name] = {cell: peer(traffic) for cell, traffic in service.items()}
+    for name, options in TUNABLE.items():
+        tried = {cell: Results.stack(options(traffic)) for cell, traffic in service.items()}
+        scores[f"{name}, tuned"] = best_setting(tried)
+    return scores
+
+
+def over_grid(
+    score: Callable[[Service], dict[str, Scores]], grid: Grid, runs: int, seed: int
+) -> dict[str, Scores]:
+    """Each service has its own seed, so the number of cores changes no figure."""
+    merged: dict[str, Scores] = defaultdict(dict)
+    with ProcessPoolExecutor() as pool:
+        for part in pool.map(score, services(grid, runs, seed)):
+            for name, scores in part.items():
+                merged[name] |= scores
+    return merged
+
+
 def against_peers(runs: int, seed: int) -> None:
-    ours: Scores = {}
-    no_logs: Scores = {}
-    documented: dict[str, Scores] = defaultdict(dict)
-    tuned: dict[str, Scores] = defaultdict(dict)
-    for service in services(MAIN, runs, seed):
-        for cell, traffic in service.items():
-            ours[cell] = rampway(traffic)
-            if cell.scenario is DEAD:
-                no_logs[cell] = rampway(traffic, logs=False)
-            for name, peer in DOCUMENTED.items():
-                documented[name][cell] = peer(traffic)
-        for name, options in TUNABLE.items():
-            tuned[name] |= best_setting({c: Results.stack(options(t)) for c, t in service.items()})
+    pulled = over_grid(everyone, MAIN, runs, seed)
+    ours = pulled["Rampway"]
+    documented = {name: pulled[name] for name in DOCUMENTED}
+    tuned = {name: pulled[f"{name}, tuned"] for name in TUNABLE}
+    peers = {name: scores for name, scores in pulled.items() if not name.startswith("Rampway")}
     rows = tables.measures(SCENARIOS)
-    peers = documented | {f"{name}, tuned": scores for name, scores in tuned.items()}
-    pulled = {"Rampway": ours, "Rampway, metrics alone": no_logs} | peers
     show("Peers at documented settings", tables.summary(rows, {"Rampway": ours} | documented))
     show("Peers tuned for each cell", tables.summary(rows, {"Rampway": ours} | tuned))
     show(
@@ -80,14 +103,7 @@ def against_peers(runs: int, seed: int) -> None:
 
 
 def other_shapes(runs: int, seed: int) -> None:
-    scores = {
-        grid.name: {
-            cell: rampway(traffic)
-            for service in services(grid, runs, seed)
-            for cell, traffic in service.items()
-        }
-        for grid in OTHER_SHAPES
-    }
+    scores = {grid.name: over_grid(alone, grid, runs, seed)["Rampway"] for grid in OTHER_SHAPES}
     show("Rampway on other shapes", tables.summary(tables.measures(SCENARIOS), scores))
 
 

@@ -1,13 +1,19 @@
 """The part that the threshold peers share: traffic, lag and a limit on the candidate alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.gates.traffic import BOUNDS_MS, UNSETTLED, Results, Traffic
 
-Limit = tuple[float, float | None]
-"""The highest share of 5xx, and the highest p99 in ms if latency is gated."""
+
+class Limit(NamedTuple):
+    """The highest share of 5xx and, if latency is gated, the highest value of a percentile."""
+
+    share: float
+    ms: float | None = None
+    percentile: int = 99
 
 
 class Canary:
@@ -22,10 +28,12 @@ class Canary:
         self._percent = self._age = np.zeros(self.shape, int)
         self._totals = [np.zeros((2, *self.shape), int)]
         self._edges = [
-            len(BOUNDS_MS) if ms is None else int(abs(BOUNDS_MS - ms).argmin()) for _, ms in limits
+            int(abs(BOUNDS_MS - one.ms).argmin()) if one.ms else len(BOUNDS_MS) for one in limits
         ]
-        self._reads_latency = traffic.scenario.latency and any(ms for _, ms in limits)
-        shares = [0.01 if traffic.scenario.latency else share for share, _ in limits]
+        self._reads_latency = traffic.scenario.latency and any(one.ms for one in limits)
+        shares = [
+            1 - one.percentile / 100 if traffic.scenario.latency else one.share for one in limits
+        ]
         self._tolerated = np.array(shares)[:, None]
 
     def serve(self, percent: int | np.ndarray) -> None:

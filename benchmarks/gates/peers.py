@@ -12,7 +12,12 @@ Stages = Sequence[tuple[int, int]]
 
 _SHARES = (0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.0225, 0.03, 0.04, 0.06, 0.1, 0.25)
 _P99_MS = (170, 210, 250, 300, 370, 440, 540, 650, 790, 1050, 1550, 3000)
-LIMITS = (*zip(_SHARES, _P99_MS, strict=True), (0.5, None))
+_MEDIANS = ((0.0035, 107), (0.0125, 130), (0.02, 144))  # each beside one more share of 5xx
+LIMITS = (
+    *map(Limit, _SHARES, _P99_MS),
+    *(Limit(share, ms, 50) for share, ms in _MEDIANS),
+    Limit(0.5),
+)
 
 
 def flagger(
@@ -96,16 +101,16 @@ def _steps(percents: Sequence[int], length: int) -> Stages:
 
 
 DOCUMENTED: dict[str, Callable[[Traffic], Results]] = {
-    "Flagger": lambda t: flagger(t, [(0.01, 500)], range(10, 60, 10), interval=1, threshold=5),
+    "Flagger": lambda t: flagger(t, [Limit(0.01, 500)], range(10, 60, 10), interval=1, threshold=5),
     "Argo Rollouts": lambda t: argo(
-        t, [(0.05, None)], _steps((20, 40, 60, 80), 10), range(10, 40, 5), 1, 3, empty_fails=True
+        t, [Limit(0.05)], _steps((20, 40, 60, 80), 10), range(10, 40, 5), 1, 3, empty_fails=True
     ),
-    "Release Manager": lambda t: release_manager(t, [(0.01, None)], _steps((5, 20, 50, 80), 30), 0),
+    "Release Manager": lambda t: release_manager(t, [Limit(0.01)], _steps((5, 20, 50, 80), 30), 0),
     "Release Manager, README": lambda t: release_manager(
-        t, [(0.01, None)], _steps((5, 20, 50, 80), 30), 100
+        t, [Limit(0.01)], _steps((5, 20, 50, 80), 30), 100
     ),
     "Kayenta": lambda t: kayenta(t, 60, [1.0], no_data_fails=True),
-    "Cloud Deploy": lambda t: cloud_deploy(t, [(0.01, 500)], _steps((5, 20, 50), 5), 1, 1),
+    "Cloud Deploy": lambda t: cloud_deploy(t, [Limit(0.01, 500)], _steps((5, 20, 50), 5), 1, 1),
 }
 
 TUNABLE: dict[str, Callable[[Traffic], list[Results]]] = {
