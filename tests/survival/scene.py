@@ -58,7 +58,10 @@ class Scene(Team):
         self.cues = []
         connection, self._google = _clients()
         connection.scene = self
+        # What the process remembers of earlier scenes must not change this one's calls.
         quota._budget.cache_clear()
+        self._google.projects._numbers.clear()
+        self._google.projects.number()
         self._forget_tokens()
         self.spec["rollout"] = {
             "stages": [{"percent": share, "duration": f"{seconds}s"} for share, seconds in stages],
