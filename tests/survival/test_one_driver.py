@@ -141,6 +141,20 @@ def test_a_release_given_up_for_another_writer_lets_go_of_both_services(scene_of
     scene.promote("v4")
 
 
+@pytest.mark.parametrize("then", ["resume", "rollback"])
+def test_what_another_writer_deploys_during_a_first_release_is_a_baseline(scene_of, then):
+    scene = scene_of("first-with-api")
+    scene.at("POST", "/builds", lambda: "kill")
+    scene.run(scene.run_release)
+    scene.edit(lambda service: service["template"].update(timeout="60s"))
+    (theirs,) = scene.split()
+    assert scene.run_release().hold.kind == "interference"
+
+    steer.resume(scene.site(), by="tester") if then == "resume" else scene.rollback()
+
+    assert scene.promote("v2").plan.backend.stable == theirs
+
+
 def test_a_release_from_a_machine_whose_clock_is_behind_can_be_rolled_back(scene_of):
     scene = scene_of("backend")
     stable, clock = scene.split(), scene.site().clock

@@ -63,7 +63,7 @@ def _let_go(site: Site, release: Release, lane: Lane) -> None:
     live = LiveService(lane.name, service := cloudrun.settled(site.google, lane.name, look))
     if live.stamp and (live.stamp.release, live.stamp.state) == (release.id, "running"):
         stamp = live.stamp.model_copy(update={"state": "failed", "follows": follows(live)})
-        if lane.is_first and stamp.traffic == Traffic.intended(service):
+        if lane.is_first and live.traffic.main in release.revisions.values():
             stamp.unproven = live.traffic.main
         cloudrun.write(site.google, service, stamp, Traffic.intended(service).without_our_tags())
 

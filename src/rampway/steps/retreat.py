@@ -155,7 +155,10 @@ class Retreat:
             if stamp.back.traffic.split:
                 self._restore(way, service, stamp)
             else:
-                stamp.state, stamp.unproven = "failed", Traffic.serving(service).main
+                main = Traffic.serving(service).main
+                newest = short_name(service.get("latestCreatedRevision", ""))
+                theirs = main == newest and way.latest not in (None, newest)
+                stamp.state, stamp.unproven = "failed", None if theirs else main
                 cloudrun.write(self._google, service, stamp, Traffic.intended(service))
         cloudrun.settled(self._google, way.name, lambda: self._google.run.service(way.name) or {})
 
