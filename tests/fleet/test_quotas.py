@@ -1,7 +1,8 @@
 """Many releases in one process stay inside the quotas that the sandbox enforces."""
 
 from collections import Counter
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 
 from rampway.google import connect
 from rampway.google.errors import Unavailable
@@ -49,3 +50,15 @@ def test_a_hundred_canaries_take_turns_at_60_log_reads_a_minute(sandbox):
         sandbox.advance(60)
     assert len(served) == 100
     assert refused(sandbox) == []
+
+
+def test_a_fifth_run_is_handed_over_only_once_a_worker_has_picked_one_up():
+    from rampway.flows.on_workers import Backlog
+
+    backlog = Backlog()
+    with ExitStack() as runs, ThreadPoolExecutor() as pool:
+        picked_up = [runs.enter_context(backlog.place()) for _ in range(4)]
+        fifth = pool.submit(runs.enter_context, backlog.place())
+        assert not wait([fifth], timeout=0.2).done
+        picked_up[0]()
+        assert fifth.result(timeout=60)

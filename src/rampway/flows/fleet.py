@@ -69,13 +69,15 @@ def _here(campaign: Campaign) -> Callable[[Member], Result]:
 
 
 def _on_workers(campaign: Campaign) -> Callable[[Member], Result]:
-    plan = campaign.plan
+    plan, backlog = campaign.plan, on_workers.Backlog()
     names = {member: member.registered_as for member in plan.changing}
     on_workers.register_all(names)
 
     def work(member: Member) -> Result:
-        if member in names and not campaign.is_held_up(member):
-            on_workers.pace(campaign.sites[member], plan.of(member))
-        return campaign.release(member, partial(on_workers.carry_on_workers, member.registered_as))
+        with backlog.place() as picked_up:
+            if member in names and not campaign.is_held_up(member):
+                on_workers.pace(campaign.sites[member], plan.of(member))
+            carry = partial(on_workers.carry_on_workers, member.registered_as, picked_up)
+            return campaign.release(member, carry)
 
     return work

@@ -1,7 +1,8 @@
 """Handing a fleet's releases to the `release` deployment, and following them in their records."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 from prefect.client.orchestration import get_client
@@ -22,6 +23,23 @@ from rampway.steps.site import Site
 
 _LOOK_EVERY = 3.0
 _LOOKS_PER_RUN_LOOK = 10
+_MOST_QUEUED = 4
+
+
+class Backlog:
+    """Few of our runs wait for a worker at a time, since `reconcile` would wait behind them."""
+
+    def __init__(self) -> None:
+        self._room = threading.Semaphore(_MOST_QUEUED)
+
+    @contextmanager
+    def place(self) -> Iterator[Callable[[], object]]:
+        """Yields what gives the place up early."""
+        while not self._room.acquire(blocking=False):
+            rest(1)
+        with ExitStack() as held:
+            held.callback(self._room.release)
+            yield held.close
 
 
 def has_workers() -> bool:
@@ -44,7 +62,9 @@ def pace(site: Site, plan: Plan) -> None:
     budget(RUN_WRITES, "workers", plan.project, plan.region).spend(site.clock, writes)
 
 
-def carry_on_workers(name: str, site: Site, release: Release) -> Release:
+def carry_on_workers(
+    name: str, picked_up: Callable[[], object], site: Site, release: Release
+) -> Release:
     run_id = release.run_id
     if run_id is None:
         run = submit_release(
@@ -56,10 +76,10 @@ def carry_on_workers(name: str, site: Site, release: Release) -> Release:
         assign(site, release, run.id)
         run_id = str(run.id)
     site.say(f"The Prefect run {run_id} carries release {release.id}.")
-    return _follow(site, release, run_id)
+    return _follow(site, release, run_id, picked_up)
 
 
-def _follow(site: Site, release: Release, run_id: str) -> Release:
+def _follow(site: Site, release: Release, run_id: str, picked_up: Callable[[], object]) -> Release:
     told = max((at for at, _ in release.events), default=0.0)
     ended: FlowRun | None = None
     looks = 0
@@ -69,6 +89,8 @@ def _follow(site: Site, release: Release, run_id: str) -> Release:
             if at > told:
                 site.say(text)
         told = max([told, *(at for at, _ in now.events)])
+        if now.done or now.due:
+            picked_up()
         if now.outcome or now.hold:
             return now
         if ended and ended.state:
