@@ -75,6 +75,18 @@ def test_a_failed_domain_fails_the_command_and_keeps_the_release(cli, team, sand
     assert "api.example.com" in ran.json["reason"]
 
 
+def test_a_domain_that_was_broken_before_is_no_success_in_prefect(cli, team, sandbox):
+    team.promote()
+    sandbox.control("domains:hold", domain="api.example.com")
+    team.spec["domains"] = [{"name": "api.example.com"}]
+    assert team.release().phase == "failed"
+
+    assert cli("release", "--image", f"{IMAGE}:v8").code == 1
+
+    (run,) = flow_runs("orders orders:v8")
+    assert (run.state.name, "api.example.com has failed" in run.state.message) == ("Failed", True)
+
+
 def test_approval_waits_refuses_another_release_and_goes_on(cli, team):
     team.promote()
     team.spec["rollout"]["stages"][1]["approval"] = True

@@ -66,7 +66,7 @@ class _Turn:
         if release and release.hold:
             release = self._hear(release)
         if release is None:
-            return state_of(None)
+            return state_of(self._site, None)
         progress = Progress(self._run.id)
         if not release.outcome:
             release = self._drive(release, progress)
@@ -78,7 +78,7 @@ class _Turn:
             self._service.tell(release.outcome, release.reason, release)
         elif self._can_suspend:
             self._suspend(release)
-        return state_of(release)
+        return state_of(self._site, release)
 
     def _open(self, bundle: Bundle, request: Request) -> Release | None:
         release = preflight(self._site, bundle, request, None)

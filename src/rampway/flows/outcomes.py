@@ -9,16 +9,20 @@ from prefect.states import Completed, Failed
 
 from rampway.errors import RampwayError, Refused
 from rampway.rollout.record import Release
+from rampway.steps.site import Site
+from rampway.steps.status import domain_states
 
 P = ParamSpec("P")
 
 
-def state_of(release: Release | None) -> State[None]:
-    """Only a promotion, or having nothing to do, is a success."""
-    if release is None:
-        return Completed(name="Unchanged", message="What serves matches the spec.")
-    if release.phase == "promoted":
-        return Completed(message=release.reason)
+def state_of(site: Site, release: Release | None) -> State[None]:
+    """Only a promotion, or having nothing to do, is a success, and only with no failed domain."""
+    if release is None or release.phase == "promoted":
+        reason = release.reason if release else "What serves matches the spec."
+        if broken := [one for one in domain_states(site) if one.state == "failed"]:
+            said = (f"The domain {one.name} has failed. {one.message}" for one in broken)
+            return Failed(message=" ".join([reason, *said]))
+        return Completed(name="Completed" if release else "Unchanged", message=reason)
     if release.hold:
         return Failed(name="WaitingForPerson", message=release.hold.reason)
     name = "RolledBack" if release.phase == "rolled_back" else "Failed"

@@ -29,6 +29,8 @@ class Job:
     found: Plan | Release | None = None
     release: Release | None = None
     error: BaseException | None = None
+    state: State[None] | None = None
+    """None if the body did not reach its end."""
 
     def run(self) -> State[None]:
         """The flow's body."""
@@ -37,10 +39,10 @@ class Job:
             if self.release:
                 self.release = drive(self.site, self.release, run_as_tasks)
                 publish_report(self.release)
+            self.state = state_of(self.site, self.release)
         except RampwayError as error:
-            self.error = error
-            return state_after(error)
-        return state_of(self.release)
+            self.error, self.state = error, state_after(error)
+        return self.state
 
 
 def run_release(
@@ -65,6 +67,6 @@ def run_release(
         job.site.listeners.remove(events)
     if job.error:
         raise job.error
-    if state.name == "Failed" and not (job.release and job.release.outcome):
+    if job.state is None:
         state.result()  # Raises what broke the flow itself.
     return job.release

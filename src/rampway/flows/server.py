@@ -18,6 +18,9 @@ def prefect_api(
 ) -> Iterator[None]:
     """With `temporary`, a server that the user has set is left alone. `meanwhile` runs only if a
     temporary server has to start, in a thread that Ctrl-C does not wait for."""
+    if _is_inside_a_flow():
+        yield  # A subflow belongs on its parent's server, even an ephemeral one.
+        return
     process = _spawn() if temporary or not os.environ.get("PREFECT_API_URL") else None
     try:
         # Imported while the server starts: each takes seconds.
@@ -52,6 +55,11 @@ def running_server() -> Iterator[None]:
     with temporary_settings({PREFECT_API_URL: url}):
         _check_reachable(url, "Run `rampway serve`, or set PREFECT_API_URL to your own server.")
         yield
+
+
+def _is_inside_a_flow() -> bool:
+    context = sys.modules.get("prefect.context")
+    return context is not None and context.FlowRunContext.get() is not None
 
 
 def _spawn() -> "subprocess.Popen[str]":

@@ -74,15 +74,19 @@ def status(site: Site) -> Status:
         url=next(iter(front.get("urls", [])), front.get("uri")),
         release=summary(record.release) if record.release else None,
         traffic=[share for live in services for share in shares(site, live)],
-        domains=[
-            state_of(domain.name, site.google.domains.mapping(domain.name), spec.front_name)
-            for domain in spec.domains
-        ],
+        domains=domain_states(site),
         notes=[
             *_on_release(site, record, services),
             *(n for live in services for n in _on_pin(live)),
         ],
     )
+
+
+def domain_states(site: Site) -> list[DomainState]:
+    return [
+        state_of(domain.name, site.google.domains.mapping(domain.name), site.spec.front_name)
+        for domain in site.spec.domains
+    ]
 
 
 def summary(release: Release) -> Summary:
