@@ -1,5 +1,7 @@
 """A team's own checks, as a spec would name them."""
 
+import asyncio
+
 seen = []
 
 
@@ -14,3 +16,7 @@ def fails_at_half(candidate):
 
 def broken(candidate):
     raise KeyError("no such setting")
+
+
+def cut_off(candidate):
+    raise asyncio.CancelledError

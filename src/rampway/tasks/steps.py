@@ -14,7 +14,7 @@ from prefect.futures import PrefectFuture, as_completed
 from prefect.states import Completed, Failed
 
 from rampway.clock import Clock
-from rampway.errors import RampwayError, Transient
+from rampway.errors import Problem, RampwayError, Transient
 from rampway.google.calls import backoff
 from rampway.plan.model import Plan, Request, Step
 from rampway.rollout.decide import LOOK_EVERY
@@ -36,7 +36,9 @@ class _Work:
     """A task that is retried for passing faults only, and remembers what stopped it."""
 
     def __init__(self, name: str, clock: Clock, work: Callable[[], object]) -> None:
-        self.stopped_by: Exception | None = None
+        # Prefect can end a task as crashed, or never start it, and raise nothing to its caller.
+        self._cut_off = Transient(Problem(f"the step {name} was cut off before its end"))
+        self.stopped_by: Exception | None = self._cut_off
         self._clock, self._work, self._attempts = clock, work, 0
 
         def step() -> State[None] | None:
@@ -52,9 +54,10 @@ class _Work:
         )(step)
 
     def _attempt(self) -> State[None] | None:
+        self.stopped_by = self._cut_off
         if self._attempts:
             self._clock.sleep(backoff(self._attempts))  # Not Prefect's delay: that is real time.
-        self._attempts, self.stopped_by = self._attempts + 1, None
+        self._attempts += 1
         try:
             self._work()
         except Exception as error:
@@ -64,6 +67,7 @@ class _Work:
             if isinstance(error, Halt | RampwayError) and not isinstance(error, Transient):
                 return Failed(name=type(error).__name__, message=str(error))
             raise
+        self.stopped_by = None
         return None
 
 
