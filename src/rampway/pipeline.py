@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from rampway.fleet.results import result_of
+from rampway.flows.attached import release_here
 from rampway.plan import model
 from rampway.plan.render import as_lines, as_markdown
 from rampway.rollout.record import Phase, Release
 from rampway.spec.bundle import Bundle, load_bundle, load_spec
 from rampway.spec.overrides import overriding
 from rampway.steps import steer
-from rampway.steps.opening import begin, prepare
+from rampway.steps.lease import Busy
+from rampway.steps.opening import prepare
 from rampway.steps.planning import plan_release
 from rampway.steps.rollback import rollback
 from rampway.steps.site import Site, open_site
@@ -89,19 +93,16 @@ class Pipeline:
         """Release, or resume the same request, until it ends or waits for a person."""
         bundle, request = load_bundle(*self._choice), self._request(image, env, checksum)
         site = self._site(bundle)
-        found = prepare(site, bundle, request)
-        if isinstance(found, model.Plan) and not found.changes:
-            begin(site, bundle, request, found)
-            return _result(site, None)
-        return _result(site, _run(site, bundle, request, found))
+        return _result(site, release_here(site, bundle, request, prepare(site, bundle, request)))
 
     def approve(self, *, checksum: str | None = None) -> Result:
-        """Let a waiting release go on, and stay with it unless a Prefect run carries it."""
+        """Let a waiting release go on, and stay with it unless another process carries it."""
         site = self._site()
         release = steer.approve(site, by=self._by, checksum=checksum)
-        if release.run_id:
-            return _result(site, release)
-        return _result(site, _run(site, release.bundle, release.request, release))
+        if not release.run_id:
+            with suppress(Busy):  # The approval stands, and whoever drives acts on it.
+                return _result(site, release_here(site, release.bundle, release.request, release))
+        return _result(site, release)
 
     def rollback(self, *, to: str | None = None) -> Status:
         """Undo the running or the last release, or go back to a named release or revision."""
@@ -123,19 +124,7 @@ class Pipeline:
         return model.Request(overrides=overrides, checksum=checksum, by=self._by)
 
 
-def _run(
-    site: Site, bundle: Bundle, request: model.Request, found: model.Plan | Release
-) -> Release | None:
-    from rampway.flows.server import prefect_api
-
-    with prefect_api():
-        from rampway.flows.release import run_release
-
-        return run_release(bundle, request, site=site, found=found)
-
-
 def _result(site: Site, release: Release | None) -> Result:
-    now = status(site)
-    if release is None:
-        return Result("unchanged", "What serves matches the spec.", now)
-    return Result(release.phase, release.hold.reason if release.hold else release.reason, now)
+    return Result(
+        release.phase if release else "unchanged", result_of(release).reason, status(site)
+    )

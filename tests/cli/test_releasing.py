@@ -134,3 +134,33 @@ def test_a_passing_fault_is_retried_by_the_task_and_a_lasting_one_is_not(cli, te
     sandbox.clear_faults()
     sandbox.fault(method="POST", path=r"/services(\?|$)", status=503, count=2)
     assert (cli("release").code, len(team.revisions())) == (0, 1)
+
+
+def test_a_step_that_prefect_ends_as_crashed_does_not_count_as_done(cli, team):
+    team.promote()
+    old = team.split()
+    team.spec["rollout"]["checks"] = [{"call": "tests.support.checks:cut_off"}]
+    ran = cli("release", "--image", f"{IMAGE}:v2")
+    assert (ran.code, team.status().phase, team.split()) == (1, "preparing", old)
+    assert "the step checks" in ran.err
+
+
+def test_an_approval_does_not_bring_back_what_was_rolled_back_elsewhere(cli, team):
+    team.promote()
+    old, state = team.split(), team.spec["state"]
+    team.spec["rollout"]["stages"][1]["approval"] = True
+    waiting = team.release("v2")
+    team.spec["state"] = str(team.folder / "another machine")
+    team.rollback()
+    team.spec["state"] = state
+
+    ran = cli("approve", "--json")
+    assert (ran.code, ran.json["release"]["id"], team.split()) == (3, waiting.id, old)
+
+
+def test_a_report_that_cannot_be_written_does_not_fail_the_release(cli, team):
+    team.promote()
+    (team.folder / "home").write_text("not a folder")
+    ran = cli("release", "--image", f"{IMAGE}:v2", "--json")
+    assert (ran.code, ran.json["phase"], "report" in ran.json) == (0, "promoted", False)
+    assert "cannot be written" in ran.err

@@ -8,15 +8,16 @@ from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, user
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import status_lines, write_report
 from rampway.clock import interruptible
+from rampway.errors import Refused
 from rampway.fleet.members import is_fleet
+from rampway.flows.attached import release_here
 from rampway.plan.model import Plan, Request
 from rampway.plan.render import as_json, as_lines, as_markdown
 from rampway.rollout.record import Release
 from rampway.spec.bundle import Bundle, load_bundle, load_spec
 from rampway.steps import steer
-from rampway.steps.head_start import HeadStart
 from rampway.steps.lease import Busy
-from rampway.steps.opening import begin, prepare
+from rampway.steps.opening import prepare
 from rampway.steps.planning import plan_release
 from rampway.steps.site import Site, open_site
 from rampway.steps.status import status
@@ -71,7 +72,7 @@ def release(
 
         return fleet.release(request, options)
     bundle = load_bundle(*options.choice)
-    return release_and_tell(open_site(bundle.spec), bundle, request, options)
+    return _release(open_site(bundle.spec), bundle, request, options)
 
 
 def approve(*, checksum: str | None = None, options: ServiceOptions = ANYWHERE) -> int:
@@ -98,28 +99,22 @@ def resume(*, options: ServiceOptions = ANYWHERE) -> int:
     return _carry_on(site, steer.resume(site, by=user()), options)
 
 
-def release_and_tell(site: Site, bundle: Bundle, request: Request, options: Options) -> int:
+def _release(site: Site, bundle: Bundle, request: Request, options: Options) -> int:
     options.follow()
     found = prepare(site, bundle, request)
     if isinstance(found, Release):
         options.say(f"Resuming release {found.id}.")
     else:
         options.say(*as_lines(found), "")
-        if not found.changes:
-            return _tell(site, begin(site, bundle, request, found), options)
-        options.confirm("Release this?")
+        if found.changes:
+            options.confirm("Release this?")
     return _tell(site, _run(site, bundle, request, found), options)
 
 
 def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) -> Release | None:
-    from rampway.flows.server import prefect_api
-
-    early = HeadStart(site, bundle, request, found)
     try:
-        with interruptible(), prefect_api(meanwhile=early.run):
-            from rampway.flows.release import run_release
-
-            return run_release(bundle, request, site=site, found=early.result())
+        with interruptible():
+            return release_here(site, bundle, request, found)
     except KeyboardInterrupt:
         now = status(site)
         print(*status_lines(now), sep="\n", file=sys.stderr)
@@ -131,12 +126,17 @@ def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) ->
 
 
 def _carry_on(site: Site, release: Release, options: Options) -> int:
-    if release.run_id and not release.outcome:
+    if release.abandoned:
+        request = release.request.model_copy(update={"checksum": None})
+        return _release(site, release.bundle, request, options)
+    if release.run_id:
         options.say(f"The Prefect run {release.run_id} carries on.")
         return _tell(site, None, options)
-    request = release.request.model_copy(update={"checksum": None})
+    options.follow()
+    options.say(f"Resuming release {release.id}.")
     try:
-        return release_and_tell(site, release.bundle, request, options)
+        # Not planned anew: had it been rolled back meanwhile, that would release it again.
+        return _tell(site, _run(site, release.bundle, release.request, release), options)
     except Busy as busy:
         options.say(f"Noted: {busy}")
         return _tell(site, None, options)
@@ -147,9 +147,13 @@ def _tell(site: Site, release: Release | None, options: Options) -> int:
     document, lines = now.model_dump(mode="json"), ["", *status_lines(now)]
     if release and release.canary.moves and release.outcome:
         home = Path(os.environ.get("RAMPWAY_HOME") or "~/.rampway").expanduser()
-        path = write_report(release, home / "reports" / f"{now.service}-{release.id}.html")
-        document["report"] = str(path)
-        lines.append(f"Report: {path}")
+        try:
+            path = write_report(release, home / "reports" / f"{now.service}-{release.id}.html")
+        except Refused as refusal:  # The exit code is the release's, not its report's.
+            options.say(f"Warning: {refusal}. `rampway report` writes it elsewhere.")
+        else:
+            document["report"] = str(path)
+            lines.append(f"Report: {path}")
     options.show(document, lines)
     code = EXIT_CODES.get(release.phase, 1) if release else 0
     return code or int(any(domain.state == "failed" for domain in now.domains))
