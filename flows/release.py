@@ -1,7 +1,7 @@
 """The team's release flow: Rampway's, with the checks in tasks/ added for every service."""
 
-from rampway.flows.deployed import release_flow
-from rampway.spec.rollout import Check
+from rampway import Check
+from rampway.flows import release_flow
 from tasks.smoke import smoke_test
 
 release = release_flow(

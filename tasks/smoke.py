@@ -3,7 +3,7 @@
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from rampway.steps.checks import Candidate
+from rampway import Candidate
 
 
 @task(cache_policy=NO_CACHE)

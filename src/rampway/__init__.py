@@ -7,11 +7,13 @@ from rampway.errors import Failed, Problem, RampwayError, Refused
 
 if TYPE_CHECKING:
     from rampway.pipeline import Pipeline, Plan, Result
+    from rampway.spec.rollout import Check
     from rampway.steps.checks import Candidate
     from rampway.steps.status import Status
 
 __all__ = [
     "Candidate",
+    "Check",
     "Failed",
     "Pipeline",
     "Plan",
@@ -25,6 +27,7 @@ __all__ = [
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Candidate": "steps.checks",
+    "Check": "spec.rollout",
     "Pipeline": "pipeline",
     "Plan": "pipeline",
     "Result": "pipeline",

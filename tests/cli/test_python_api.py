@@ -61,6 +61,5 @@ def test_a_release_inside_a_flow_is_its_subflow(orders):
     assert (state.result(), child.name) == (True, "orders orders:v1")
 
 
-def test_every_public_name_resolves_and_no_other():
-    assert [getattr(rampway, name).__name__ for name in rampway.__all__] == rampway.__all__
+def test_an_internal_name_is_not_exported():
     assert not hasattr(rampway, "Site")

@@ -62,7 +62,7 @@ def test_a_service_cannot_be_moved_away_from_its_running_release(project):
 
 
 def test_each_environment_and_region_has_its_own_name(team):
-    from rampway.flows.naming import named_bundles
+    from rampway.flows.registering import named_bundles
 
     team.spec["environments"] = {"test": {}, "prod": {"regions": ["us-east1", "us-west1"]}}
     team.spec["environments"]["test"] = {"project": "acme-test"}

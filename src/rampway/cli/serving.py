@@ -6,8 +6,8 @@ from cyclopts import Parameter
 
 from rampway.cli.options import ANYWHERE, DEFAULTS, Options, ServiceOptions
 from rampway.errors import Problem, Refused
-from rampway.flows.naming import named_bundles
-from rampway.flows.server import PORT, running_server
+from rampway.flows.registering import named_bundles, save_blocks
+from rampway.flows.server import PORT
 
 
 def register(
@@ -28,13 +28,7 @@ def register(
     follow: Release whenever the image's tag moves. Default: as before.
     """
     bundles = named_bundles(*options.choice, name=name)
-    with running_server():
-        from rampway.blocks.service import register
-
-        for one, bundle in bundles.items():
-            register(
-                bundle, one, credentials=credentials, notifications=notifications, follow=follow
-            )
+    save_blocks(bundles, credentials=credentials, notifications=notifications, follow=follow)
     lines = [f"Registered {k} ({b.spec.project}, {b.spec.region})." for k, b in bundles.items()]
     first = next(iter(bundles))
     lines.append(f"To release: prefect deployment run release/release --param service={first}")

@@ -1,12 +1,44 @@
-"""The names under which a spec's environments and regions are registered."""
+"""Registering specs with Prefect, under a name for each environment and region."""
 
+import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from rampway.errors import Problem, Refused
+from rampway.flows.server import running_server
 from rampway.spec.bundle import Bundle, bundle_from, read_tree, with_files
 from rampway.spec.checks import check
 from rampway.spec.fleet import block_name, expand, is_chosen, none_chosen
+
+
+def register(*specs: str | os.PathLike[str]) -> list[str]:
+    """Do `rampway register` for each spec, and return the names. One bad spec registers none."""
+    bundles: dict[str, Bundle] = {}
+    for spec in specs:
+        found = named_bundles(Path(spec))
+        if twice := sorted(found.keys() & bundles.keys()):
+            cure = "Make them environments of one."
+            raise Refused(Problem(f"two specs are for {twice[0]}", cure, file=str(spec)))
+        bundles |= found
+    save_blocks(bundles)
+    return list(bundles)
+
+
+def save_blocks(
+    bundles: Mapping[str, Bundle],
+    *,
+    credentials: str | None = None,
+    notifications: str | None = None,
+    follow: bool | None = None,
+) -> None:
+    with running_server():
+        from rampway.blocks import service
+
+        for name, bundle in bundles.items():
+            service.register(
+                bundle, name, credentials=credentials, notifications=notifications, follow=follow
+            )
 
 
 def named_bundles(
