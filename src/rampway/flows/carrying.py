@@ -10,7 +10,7 @@ from prefect.context import FlowRunContext
 from prefect.flow_runs import suspend_flow_run
 
 from rampway.errors import Failed, Problem, Refused
-from rampway.flows.forms import Answer
+from rampway.flows.forms import Answer, deciding
 from rampway.flows.outcomes import state_of
 from rampway.flows.registry import Registered
 from rampway.flows.runs import RELEASE_LABEL, read_run, release_of, wait_key
@@ -63,7 +63,7 @@ class _Turn:
         name = run_name(self._service.name, request.overrides.image or in_spec)
         self._client.set_flow_run_name(self._run.id, name)
         release = own_release(self._site, self._run) or self._open(self._service.bundle, request)
-        if release and release.hold:
+        if release and not release.outcome:
             release = self._hear(release)
         if release is None:
             return state_of(self._site, None)
@@ -93,23 +93,24 @@ class _Turn:
         return release
 
     def _hear(self, release: Release) -> Release | None:
-        """Act on what a person put in the form of the last suspension."""
-        prefix = f"suspended-{wait_key(release)}"
-        inputs = self._client.filter_flow_run_input(self._run.id, prefix, 200, set())
-        heard: Release | None = release
+        """Act on what a person put in the form of a suspension. No answer is kept for later."""
+        inputs = self._client.filter_flow_run_input(self._run.id, "suspended-", 200, set())
+        answers = {
+            one.key: Answer.model_validate(one.decoded_value)
+            for one in inputs
+            if one.key.endswith("-response")
+        }
+        answer = deciding(answers, f"suspended-{wait_key(release)}" if release.hold else None)
+        heard = self._obey(release, answer) if answer else release
         for one in inputs:
-            if one.key.endswith("-response") and heard is release:
-                heard = self._obey(release, Answer.model_validate(one.decoded_value))
             self._client.delete_flow_run_input(self._run.id, one.key)
         return heard
 
     def _obey(self, release: Release, answer: Answer) -> Release | None:
         site, kind = self._site, release.hold and release.hold.kind
-        if answer.decision == "Keep waiting":
-            return release
         if answer.decision == "Roll back":
-            rollback(site, reason=f"Rolled back by {answer.by}.")
-            return site.journal.read().release
+            rollback(site, reason=f"Rolled back by {answer.by}.", only=release.id)
+            return site.journal.latest(release)
         if kind not in ("pause", "interference"):
             return steer.approve(site, by=answer.by, checksum=release.plan.checksum)
         resumed = steer.resume(site, by=answer.by)

@@ -1,11 +1,12 @@
 """The fields of the run forms, and the form that a waiting release shows."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from prefect.input import RunInput
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from rampway.errors import Problem, Refused
+from rampway.spec.overrides import overriding
 from rampway.spec.service import RunService
 
 
@@ -46,12 +47,19 @@ class Answer(RunInput):
     )
 
 
+def deciding(answers: Mapping[str, Answer], question: str | None) -> Answer | None:
+    """The one to act on. The key of an answer to the open question starts with `question`.
+
+    "Go on" counts for that question only. "Roll back" counts whatever has been asked since.
+    """
+    back = [one for one in answers.values() if one.decision == "Roll back"]
+    on = [
+        one
+        for key, one in answers.items()
+        if one.decision == "Go on" and question and key.startswith(question)
+    ]
+    return next(iter(back or on), None)
+
+
 def overrides_from(image: str, env: dict[str, str]) -> RunService:
-    try:
-        return RunService.model_validate({"image": image.strip() or None, "env": env})
-    except ValidationError as error:
-        problems = (
-            Problem(one["msg"].removeprefix("Value error, "), field=".".join(map(str, one["loc"])))
-            for one in error.errors()
-        )
-        raise Refused(*problems) from None
+    return overriding(image=image.strip() or None, env=env)

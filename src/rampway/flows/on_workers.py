@@ -84,7 +84,7 @@ def _follow(site: Site, release: Release, run_id: str, picked_up: Callable[[], o
     ended: FlowRun | None = None
     looks = 0
     while True:
-        now = next((one for one in site.journal.history() if one.id == release.id), release)
+        now = site.journal.latest(release)
         for at, text in now.events:
             if at > told:
                 site.say(text)

@@ -12,7 +12,7 @@ from prefect.states import Cancelled
 
 from rampway.flows.false_starts import false_starts, start_again
 from rampway.flows.registry import Registered
-from rampway.flows.runs import open_runs, read_run, release_of, restart, wake
+from rampway.flows.runs import open_runs, release_of, restart, wake
 from rampway.flows.sweeping import Sweep
 from rampway.flows.tending import Doubt, tend
 
@@ -77,9 +77,7 @@ def _look_again(
 
     sweep.each(mend, {name: sweep.services[name] for name in doubts})
     for run in running:
-        fresh = read_run(client, str(run.id))
-        if fresh and fresh.state_id == run.state_id:
-            restart(client, run)
+        restart(client, run)
 
 
 def _service(run: FlowRun) -> str:

@@ -21,7 +21,7 @@ _PAGE = 200
 
 
 def wait_key(release: Release) -> str:
-    """Starts a suspension's key. An answer thus counts for one plan and one question only."""
+    """Starts a suspension's key. An approval thus counts for one plan and one question only."""
     hold = release.hold
     return fingerprint([release.id, release.plan.checksum, hold and hold.key])
 
@@ -70,5 +70,8 @@ def wake(client: SyncPrefectClient, run: FlowRun) -> None:
 
 
 def restart(client: SyncPrefectClient, run: FlowRun) -> None:
-    message = "Its process is gone, and its release is to be finished."
-    client.set_flow_run_state(run.id, Scheduled(name="Resuming", message=message))
+    """Unless its state has changed since it was read: it may have been cancelled."""
+    fresh = read_run(client, str(run.id))
+    if fresh and fresh.state_id == run.state_id:
+        message = "Its process is gone, and its release is to be finished."
+        client.set_flow_run_state(run.id, Scheduled(name="Resuming", message=message))

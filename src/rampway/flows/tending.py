@@ -15,7 +15,7 @@ from rampway.flows.submit import submit_release
 from rampway.rollout.record import Release
 from rampway.steps.driver import keep_watch
 from rampway.steps.lease import Busy, live_lease
-from rampway.steps.rollback import carry_out, rollback
+from rampway.steps.rollback import carry_out, catch_up, rollback
 from rampway.steps.site import Site
 
 _SLOW_START = timedelta(minutes=5)
@@ -65,9 +65,10 @@ def nudge(service: Registered) -> None:
 
 
 def undo_cancelled(site: Site, run: FlowRun) -> None:
-    release = site.journal.read().active
+    """Its own release only, though another may have taken the service over."""
+    release = catch_up(site).active
     if release and release.run_id == str(run.id):
-        rollback(site, reason="Its Prefect run was cancelled.")
+        rollback(site, reason="Its Prefect run was cancelled.", only=release.id)
 
 
 def _move_on(
@@ -98,11 +99,8 @@ def _move_on(
 def _restart(
     client: SyncPrefectClient, service: Registered, run: FlowRun, release: Release
 ) -> None:
-    # It may have been cancelled during the look at the gates.
-    fresh = read_run(client, str(run.id))
-    if fresh and fresh.state_id == run.state_id:
-        service.site.say(f"Restarting the run of release {release.id}.")
-        restart(client, run)
+    service.site.say(f"Restarting the run of release {release.id}.")
+    restart(client, run)
 
 
 def _adopt(service: Registered, release: Release) -> None:

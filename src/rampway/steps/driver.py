@@ -92,9 +92,7 @@ def _turn(site: Site, release: Release, work: Work, *, detach: bool, wait: bool)
         except _OUT_OF_REACH as error:
             site.announce("stuck", str(error), session.release)
             raise Failed(*error.problems, _unfinished(session.release)) from None
-    if session.undone:
-        return session.undone
-    return next((one for one in site.journal.history() if one.id == release.id), release)
+    return session.undone or site.journal.latest(release)
 
 
 def _take_turn(session: Session, work: Work) -> None:

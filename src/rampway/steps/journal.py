@@ -45,6 +45,10 @@ class Journal:
             ):
                 yield parse(Release, old.body, f"{self.store.location}/{key}")
 
+    def latest(self, release: Release) -> Release:
+        """That release as it now stands, though another may have begun since."""
+        return next((one for one in self.history() if one.id == release.id), release)
+
     def _read(self) -> tuple[Stored | None, Record]:
         key = f"{self.prefix}/{RECORD}"
         with self._lock:
