@@ -46,3 +46,8 @@ def test_every_command_has_help_and_the_common_flags(cli, name):
     ran = cli(*name.split(), "--help")
     assert ran.code == 0
     assert [flag for flag in ("--spec", "--json", "--yes") if flag not in ran.out] == []
+
+
+def test_an_error_does_not_steer_the_terminal(cli):
+    ran = cli("validate", "--spec", "\x1b[2Jgone.yaml")
+    assert (ran.code, "\x1b" in ran.err, "\\x1b[2Jgone.yaml" in ran.err) == (2, False, True)

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from rampway.cli.options import printable
 from rampway.errors import Problem, RampwayError, Refused
 
 # A command's module is imported only when it runs, so that the others cost nothing.
@@ -97,7 +98,7 @@ def main() -> NoReturn:
 
 def _report(error: RampwayError, words: Sequence[str]) -> int:
     for problem in error.problems:
-        print(f"error: {problem}", file=sys.stderr)
+        print(printable(f"error: {problem}"), file=sys.stderr)
     if "--json" in words:
         print(json.dumps({"error": str(error), "problems": [asdict(p) for p in error.problems]}))
     return error.exit_code

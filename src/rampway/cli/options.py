@@ -31,7 +31,7 @@ class Options:
         return sys.stderr if self.json else sys.stdout
 
     def say(self, *lines: str) -> None:
-        print(*map(_printable, lines), sep="\n", file=self.progress, flush=True)
+        print(*map(printable, lines), sep="\n", file=self.progress, flush=True)
 
     def show(self, document: object, lines: Iterable[str]) -> None:
         """The command's result."""
@@ -112,6 +112,6 @@ def table(rows: Iterable[Iterable[object]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Text from a spec or a service must not steer the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in line)

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, user
+from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, printable, user
 from rampway.cli.overrides import overrides
 from rampway.cli.watching import status_lines, write_report
 from rampway.clock import interruptible
@@ -117,7 +117,7 @@ def _run(site: Site, bundle: Bundle, request: Request, found: Plan | Release) ->
             return release_here(site, bundle, request, found)
     except KeyboardInterrupt:
         now = status(site)
-        print(*status_lines(now), sep="\n", file=sys.stderr)
+        print(*map(printable, status_lines(now)), sep="\n", file=sys.stderr)
         if now.phase in ("preparing", "canary", "waiting"):
             print(
                 "Run the same command to go on, or `rampway rollback` to go back.", file=sys.stderr
