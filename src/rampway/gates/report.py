@@ -66,13 +66,11 @@ def markdown_report(
 ) -> str:
     """The same report, with the chart as a `data:` image."""
     events = sorted(events, key=lambda event: event[0])
-    blocks = [f"# {_literal(title)}"]
+    blocks = [f"# {literal(title)}"]
     if facts:
-        blocks.append("\n".join(f"- **{_literal(k)}:** {_literal(v)}" for k, v in facts))
+        blocks.append("\n".join(f"- **{literal(k)}:** {literal(v)}" for k, v in facts))
     if verdicts:
-        rows = [
-            f"| {_literal(v.gate)} | {_outcome(v)} | {_literal(v.sentence)} |" for v in verdicts
-        ]
+        rows = [f"| {literal(v.gate)} | {_outcome(v)} | {literal(v.sentence)} |" for v in verdicts]
         blocks += ["## Gates", "\n".join(["| Gate | Verdict | Why |", "|---|---|---|", *rows])]
     picture = _NO_CHART
     if minutes:
@@ -80,9 +78,7 @@ def markdown_report(
         picture = f"![Traffic share, errors and latency](data:image/svg+xml;base64,{image})"
     blocks += ["## Traffic", picture]
     if events:
-        rows = [
-            f"{n}. {_clock(time)}: {_literal(text)}" for n, (time, text) in enumerate(events, 1)
-        ]
+        rows = [f"{n}. {_clock(time)}: {literal(text)}" for n, (time, text) in enumerate(events, 1)]
         blocks += ["## Events", "\n".join(rows)]
     return "\n\n".join(blocks) + "\n"
 
@@ -95,6 +91,6 @@ def _clock(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """One line in which nothing is Markdown or HTML."""
     return re.sub(r"[\\`*_\[\]|~#$]", r"\\\g<0>", escape(" ".join(text.split()), quote=False))

@@ -21,7 +21,7 @@ from rampway.errors import Problem, Refused
 from rampway.google.faults import raise_fault
 
 TIMEOUT = 30.0  # Real seconds for any one HTTP call.
-_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
 class _AnonymousSession(requests.Session):
@@ -45,7 +45,7 @@ class Connection:
         self.region = region
         self.clock: Clock = SystemClock()
         self.credentials: Credentials = with_scopes_if_required(
-            credentials or _default_credentials(), _SCOPES
+            credentials or default_credentials(), SCOPES
         )
         self.session = self.adopt(AuthorizedSession(self.credentials))
         self._anonymous = _AnonymousSession()
@@ -95,9 +95,9 @@ class Connection:
         return str(minter.token)
 
 
-def _default_credentials() -> Credentials:
+def default_credentials() -> Credentials:
     try:
-        credentials: Credentials = google.auth.default(scopes=_SCOPES)[0]
+        credentials: Credentials = google.auth.default(scopes=SCOPES)[0]
     # The last two are for a path to a folder, and to JSON that is no object.
     except (GoogleAuthError, OSError, AttributeError) as error:
         raise Refused(

@@ -3,11 +3,11 @@
 from google.auth import impersonated_credentials
 from google.auth.credentials import Credentials
 
-from rampway.google.connection import _SCOPES, _default_credentials
+from rampway.google.connection import SCOPES, default_credentials
 
 
 def sign_in(source: Credentials | None, impersonate: str = "") -> Credentials:
-    source = source or _default_credentials()
+    source = source or default_credentials()
     if not impersonate:
         return source
-    return impersonated_credentials.Credentials(source, impersonate, _SCOPES)
+    return impersonated_credentials.Credentials(source, impersonate, SCOPES)

@@ -15,7 +15,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import ArtifactFilter
 
 from rampway.gates import Outcome
-from rampway.gates.report import _literal as literal
+from rampway.gates.report import literal
 from rampway.plan.model import Plan
 from rampway.plan.render import as_markdown
 from rampway.rollout.record import Release
