@@ -67,7 +67,7 @@ class Campaign:
             under_way = [one.request.fleet for one in found if isinstance(one, Release)]
             spec.run_id = spec.record.open(self._key_of(spec.members), self._approved, under_way).id
             ours = self._releases(spec, spec.members)
-            failures = {one: release for one, release in ours.items() if _went_back(release)}
+            failures = {one: release for one, release in ours.items() if release.is_undone}
             for member in sorted(failures, key=lambda one: failures[one].ended or 0):
                 self._results[member] = result_of(failures[member])
                 self._stop(spec, member)
@@ -105,7 +105,7 @@ class Campaign:
                 begin(site, member.bundle, request, found) if isinstance(found, Plan) else found
             )
         release = release and carry(site, release)
-        if release and _went_back(release):
+        if release and release.is_undone:
             self._stop(spec, member)
         return result_of(release)
 
@@ -134,7 +134,7 @@ class Campaign:
                 if place.rollback == "environment" or one.place.wave == place.wave
             ]
             ours = self._releases(spec, scope)
-            standing = {one: release for one, release in ours.items() if not _went_back(release)}
+            standing = {one: release for one, release in ours.items() if not release.is_undone}
             self._undone |= undo(standing, self.sites, f"Rolled back with {failed.label}.")
 
     def _releases(self, spec: _Spec, members: Sequence[Member]) -> dict[Member, Release]:
@@ -151,10 +151,3 @@ class Campaign:
     def _was_approved(self) -> bool:
         runs = (spec.record.unfinished() for spec in self._specs.values())
         return any(run and run.approved == self._approved for run in runs)
-
-
-def _went_back(release: Release) -> bool:
-    """What fails after promotion, such as a domain, takes no healthy release back."""
-    return release.outcome == "rolled_back" or (
-        release.outcome == "failed" and not release.failures
-    )

@@ -128,7 +128,5 @@ def traffic(
     site = open_service(service).site
     if gateway and site.spec.gateway is None:
         raise Refused(Problem("the spec has no gateway", field="gateway"))
-    if any(share < 0 for share in split.values()):
-        raise Refused(Problem("a share is below 0", field="split"))
     revisions.set_traffic(site, site.spec.front_name if gateway else site.spec.service.name, split)
     return Completed(message=", ".join(f"{to} {share}%" for to, share in split.items()))

@@ -56,8 +56,7 @@ def _follow(service: Registered, image: str) -> bool:
         for one in islice(site.journal.history(), _LOOK_BACK)
         if (one.request.overrides.image or one.bundle.spec.service.image) == tag
     )
-    changes_image = any((one.resource, one.field) == ("service", "image") for one in plan.changes)
-    if not changes_image or plan.image == next(earlier, None):
+    if not plan.changes_image or plan.image == next(earlier, None):
         return False
     submit_release(
         service.name,

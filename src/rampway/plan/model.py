@@ -172,6 +172,10 @@ class Plan(Stored):
         return next((lane for lane in reversed(self.lanes) if lane.has_canary), None)
 
     @property
+    def changes_image(self) -> bool:
+        return any((one.resource, one.field) == ("service", "image") for one in self.changes)
+
+    @property
     def is_tied(self) -> bool:
         return self.api is not None and self.api.tied
 

@@ -30,7 +30,8 @@ from rampway.store import StoreUnavailable
 
 Work = Callable[[Session], None]
 
-_OUT_OF_REACH = (Unavailable, StoreUnavailable, Transient)
+OUT_OF_REACH = (Unavailable, StoreUnavailable, Transient)
+"""Faults that may pass, and say nothing of the release."""
 
 
 def drive(
@@ -89,7 +90,7 @@ def _turn(site: Site, release: Release, work: Work, *, detach: bool, wait: bool)
         session = Session(site, release, driver, detach=detach)
         try:
             _take_turn(session, work)
-        except _OUT_OF_REACH as error:
+        except OUT_OF_REACH as error:
             site.announce("stuck", str(error), session.release)
             raise Failed(*error.problems, _unfinished(session.release)) from None
     return session.undone or site.journal.latest(release)
@@ -146,7 +147,7 @@ def _work_or_undo(session: Session, work: Work) -> None:
         return work(session)
     except Rejected as rejection:
         reason, outcome = str(rejection), "rolled_back"
-    except _OUT_OF_REACH:
+    except OUT_OF_REACH:
         raise
     except RampwayError as error:
         reason, outcome = str(error), "failed"

@@ -20,7 +20,7 @@ def prepare(site: Site, bundle: Bundle, request: Request) -> Release | Plan:
     if (release := record.active) and release.key == request_key(bundle, request):
         _check_checksum(request, release.plan)
         return release
-    if blockers := under_way(site, record, ()):
+    if blockers := under_way(record, ()):
         raise Refused(*blockers)
     plan = plan_release(site, bundle, request, for_real=True)
     _check_checksum(request, plan)
@@ -50,7 +50,7 @@ def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release |
     def open_it(record: Record) -> None:
         if record.active and record.active.key == release.key:
             return  # The same request won a race, and this run joins it.
-        if blockers := under_way(site, record, ()):
+        if blockers := under_way(record, ()):
             raise Refused(*blockers)
         if (record.release and record.release.id) != (last and last.id):
             raise Refused(Problem("another release ran in the meantime", "Run this one again."))

@@ -37,7 +37,7 @@ def plan_release(site: Site, bundle: Bundle, request: Request, *, for_real: bool
     if plan is None or problems or plan.changes:
         problems = _without_echoes(problems, disabled_apis(site))
     if plan and survey:
-        found = [(one, True) for one in under_way(site, record, _services(survey))]
+        found = [(one, True) for one in under_way(record, _services(survey))]
         found += _permissions(site, plan, problems)
         problems += [problem for problem, certain in found if certain and for_real]
         plan.warnings += [str(problem) for problem, certain in found if not (certain and for_real)]
@@ -75,7 +75,7 @@ def rejected_in(record: Record, survey: Survey) -> frozenset[str]:
     return frozenset(keys)
 
 
-def under_way(site: Site, record: Record, services: Iterable[LiveService]) -> list[Problem]:
+def under_way(record: Record, services: Iterable[LiveService]) -> list[Problem]:
     """What keeps a new release, a revision or a traffic change from starting."""
     if record.undoing:
         cause = f"the rollback of release {record.undoing.release} is unfinished"

@@ -47,7 +47,7 @@ def create_revision(
     name = name and full_name(service, name)
     problems += _naming_problems(site, service, tag, name)
     if survey:
-        problems += under_way(site, record, [survey.backend])
+        problems += under_way(record, [survey.backend])
         if survey.backend.stable is None:
             cause = f"{service} serves nothing yet, and a first revision takes all the traffic"
             problems.append(Problem(cause, "Run `rampway release` first."))

@@ -30,6 +30,8 @@ def set_traffic(
     problems = [one for tag, to in moved.items() if to for one in tag_problems(name, tag)]
     if (shares or not moved) and (total := sum(shares.values())) != 100:
         problems.append(Problem(f"the shares add up to {total}", "Make them add up to 100."))
+    if any(share < 0 for share in shares.values()):
+        problems.append(Problem("a share is below 0", "Give each from 0 to 100."))
     if problems:
         raise Refused(*problems)
     before = existing(site, name)
@@ -38,7 +40,7 @@ def set_traffic(
 
     def attempt() -> None:
         live = existing(site, name)
-        if blockers := under_way(site, catch_up(site), [live]):
+        if blockers := under_way(catch_up(site), [live]):
             raise Refused(*blockers)
         intents = (Traffic.intended(one.service or {}) for one in (live, before))
         if (now := next(intents)) != next(intents) and now != wanted:

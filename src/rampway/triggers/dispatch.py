@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from typing import Protocol
 
-from rampway.errors import Problem, Refused, Transient
-from rampway.google.errors import Unavailable
+from rampway.errors import Problem, Refused
 from rampway.plan.fields import IMAGE
 from rampway.plan.model import Request
 from rampway.plan.pins import digest_in, repository_of
@@ -18,18 +17,16 @@ from rampway.rollout.record import Release
 from rampway.spec.bundle import Bundle
 from rampway.spec.service import RunService
 from rampway.steps import cloudrun
-from rampway.steps.driver import keep_watch
+from rampway.steps.driver import OUT_OF_REACH, keep_watch
 from rampway.steps.lease import Busy, live_lease
 from rampway.steps.rollback import catch_up, rollback
 from rampway.steps.site import Site
-from rampway.store import StoreUnavailable
 from rampway.triggers.inbox import Candidate, Inbox, Job, Undo, Verdict
 from rampway.triggers.judging import outdated
 from rampway.triggers.mailbox import Mailbox
 from rampway.triggers.reading import allowed_repository
 
 _LOOK_BACK = 20
-_PASSING = (Unavailable, StoreUnavailable, Transient)
 _UNCHANGED = "There was nothing to change."
 
 
@@ -159,7 +156,7 @@ class Dispatcher:
                 self._mailbox.update(lambda inbox: inbox.handed_over(job.id, run_id))
                 return self._site.say(f"The Prefect run {run_id} releases {job.what}")
             self._carrier.run(self._site_for(bundle), bundle, request, None)
-        except _PASSING as error:
+        except OUT_OF_REACH as error:
             if self._release_of(job) is None:  # So that a newer message can take its place.
                 self._put_back(job, str(error), counts=False)
             raise

@@ -17,7 +17,7 @@ def blame(alarm: Alarm, release: Release | None, now: float) -> Undo | Skip:
         return Skip(f"{alarm.what}: there is no release to roll back")
     if alarm.release not in (None, release.id):
         return Skip(f"{alarm.what}: it is not about the last release, {release.id}", "late")
-    if release.outcome == "rolled_back" or (release.outcome == "failed" and not release.failures):
+    if release.is_undone:
         return Skip(f"{alarm.what}: release {release.id} is already undone", "late")
     if alarm.release is None and (alibi := _alibi(alarm, release, now)):
         return Skip(f"{alarm.what}: {alibi}", "late")
@@ -46,8 +46,7 @@ def outdated(candidate: Candidate, serving_uploaded: float | None, past: Iterabl
     if dated and (candidate.uploaded or 0) < (serving_uploaded or 0):
         return "The image that serves was pushed later."
     for release in past:
-        changed = any((c.resource, c.field) == ("service", "image") for c in release.plan.changes)
-        if not changed or release.outcome not in ("promoted", "rolled_back"):
+        if not release.plan.changes_image or release.outcome not in ("promoted", "rolled_back"):
             continue
         if digest_in(release.plan.image or "") == digest_in(candidate.image):
             fate = "rolled back" if release.outcome == "rolled_back" else "promoted"
