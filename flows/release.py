@@ -1,4 +1,4 @@
-"""The team's release flow: Rampway's, with the checks in tasks/ added for every service."""
+"""The team's release flow: Rampway's, with the checks in tasks/ added to each spec's."""
 
 from rampway import Check
 from rampway.flows import release_flow

@@ -51,6 +51,12 @@ def test_a_collapse_is_caught_in_the_logs_before_any_minute_settles(live, fault)
     assert minutes_served(release) < 3
 
 
+def test_logs_that_may_not_be_read_are_mentioned_once_and_hold_nothing_up(live):
+    live.sandbox.fault(path="entries:list", status=403)
+    told = [text for _, text in live.promote("v2").events if "logs cannot be read" in text]
+    assert len(told) == 1
+
+
 def test_a_dead_candidate_is_caught_by_its_probe_and_gets_no_traffic(live):
     behave(live, "v2", error_rate=1)
     release = live.release("v2")

@@ -14,7 +14,7 @@ from rampway.gates import (
 )
 from rampway.gates.rates import Kind
 from rampway.google import PROBE_USER_AGENT
-from rampway.google.errors import GoogleError
+from rampway.google.errors import Denied, GoogleError
 from rampway.plan.model import Lane
 from rampway.rollout.evidence import Samples, add_minutes, next_minute
 from rampway.rollout.record import Release
@@ -24,6 +24,7 @@ from rampway.steps.session import Session
 
 _MOST_LOG_ENTRIES = 1000
 _LONGEST_READ = 6 * 3600
+_LOGS_DENIED = "go on without logs"
 
 
 def observe(session: Session) -> list[Verdict]:
@@ -84,7 +85,10 @@ def _logs(session: Session, lane: Lane, now: float) -> Iterator[Verdict]:
         failures = session.google.logs.failures(
             lane.name, since, _MOST_LOG_ENTRIES, exclude_user_agent=PROBE_USER_AGENT
         )
-    except GoogleError:
+    except GoogleError as error:
+        if isinstance(error, Denied) and _LOGS_DENIED not in release.intents:
+            session.say(f"The request logs cannot be read, so a collapse shows later. {error}")
+            session.intend(_LOGS_DENIED)
         return
     cut_off = len(failures) >= _MOST_LOG_ENTRIES
     candidates = _candidates(release, lane)

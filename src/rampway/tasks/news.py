@@ -1,6 +1,7 @@
 """Telling people: a Prefect event always, and notification blocks and a topic if asked."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -76,7 +77,7 @@ class Herald:
         event = f"rampway.{news.replace('_', '-')}"
         self._try("Prefect", partial(emit_event, event, resource, payload=document))
         subject = f"{spec.service.name} ({spec.project}, {spec.region}): {news.replace('_', ' ')}"
-        body = "\n".join(filter(None, [text, link]))
+        body = "\n".join(filter(None, [as_plain_text(text), link]))
 
         def to_others() -> None:
             wanted = self._notifications()
@@ -97,6 +98,11 @@ class Herald:
             # Another library's message may quote a webhook's secret address.
             cause = error if isinstance(error, RampwayError) else type(error).__name__
             self._site.say(f"Could not tell {whom}: {cause}")
+
+
+def as_plain_text(text: str) -> str:
+    """Chat and mail services each read their own markup: break tags, links and mentions alike."""
+    return re.sub(r"<(?=\S)|\](?=\()|(?<!\w)@(?=\w)", r"\g<0> ", text)
 
 
 def _notify(slug: str, subject: str, body: str) -> None:
