@@ -1,4 +1,4 @@
-"""One Prefect server for all these tests. Most run the deployed flows in this process, as a
+"""One Prefect server for each test process. Most tests run the deployed flows in-process, as a
 worker's child would, which saves the seconds that each process spends on imports."""
 
 from contextlib import suppress
@@ -117,6 +117,6 @@ def project(stack, team, monkeypatch):
             kill_tree(process)
     stack.schedule("reconcile", active=False)
     for run in stack.post("/flow_runs/filter"):
-        stack.http.delete(f"/flow_runs/{run['id']}")
+        stack.delete(f"/flow_runs/{run['id']}")
     for block in stack.post("/block_documents/filter"):
-        stack.http.delete(f"/block_documents/{block['id']}")
+        stack.delete(f"/block_documents/{block['id']}")

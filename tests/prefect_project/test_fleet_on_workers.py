@@ -17,15 +17,10 @@ def test_each_wave_is_handed_to_a_run_once_the_last_has_ended(project):
 
     until(lambda: poll() or stack.deployment("release")["status"] == "READY", "a ready deployment")
     command = stack.spawn("fleet", "rampway", "release", "--spec", str(team.path))
-    try:
-        for region in team.spec["regions"]:
-            (run,) = until(poll, f"the run for {region}")
-            assert run["parameters"]["service"] == f"orders-{region}"
-            assert not [call for call in team.sandbox.writes() if region in call.path]
-            assert project.turn(run["id"])["name"] == "Completed"
-        assert command.wait(timeout=300) == 0
-        assert (stack.folder / "fleet.log").read_text().endswith("2 promoted.\n")
-    finally:
-        for block in stack.post("/block_documents/filter"):
-            if block["name"] in [f"orders-{region}" for region in team.spec["regions"]]:
-                stack.http.delete(f"/block_documents/{block['id']}")
+    for region in team.spec["regions"]:
+        (run,) = until(poll, f"the run for {region}")
+        assert run["parameters"]["service"] == f"orders-{region}"
+        assert not [call for call in team.sandbox.writes() if region in call.path]
+        assert project.turn(run["id"])["name"] == "Completed"
+    assert command.wait(timeout=300) == 0
+    assert (stack.folder / "fleet.log").read_text().endswith("2 promoted.\n")

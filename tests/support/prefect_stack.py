@@ -112,14 +112,22 @@ class Stack:
             kill_tree(process)
         self.http.close()
 
-    def call(self, method, path, body=None):
+    def request(self, method, path, body=None):
         for _ in range(20):
             reply = self.http.request(method, path, json=body)
             if reply.status_code != 503:  # SQLite is busy.
                 break
             time.sleep(0.5)
+        return reply
+
+    def call(self, method, path, body=None):
+        reply = self.request(method, path, body)
         assert reply.is_success, reply.text
         return reply.json() if reply.content else None
+
+    def delete(self, path):
+        reply = self.request("DELETE", path)
+        assert reply.is_success or reply.status_code == 404, reply.text
 
     def get(self, path):
         return self.call("GET", path)

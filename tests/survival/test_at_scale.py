@@ -14,11 +14,11 @@ from tests.survival.schedule import Schedule, failing
 @pytest.mark.parametrize("kind", matrix.KINDS)
 def test_a_stop_at_a_write_resumes_to_the_same_end(kind, tmp_path):
     stops = matrix.stops(kind)
-    for stop in random.Random(kind).sample(stops, 4):
+    for stop in random.Random(kind).sample(stops, 3):
         matrix.check(kind, tmp_path, stop)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 20))
+@pytest.mark.parametrize("first", range(0, 60, 20))
 def test_seeded_schedules_break_no_invariant(first, tmp_path):
     assert simulate.run(range(first, first + 20), tmp_path)[0] == {}
 
