@@ -1,11 +1,21 @@
 """Secret versions: their state, never their values."""
 
+import re
+from contextlib import suppress
+from functools import partial
+
 from rampway.errors import Failed, Problem
 from rampway.google import Google
-from rampway.google.errors import Denied
+from rampway.google.errors import Denied, GoogleError
+from rampway.google.policies import members
 from rampway.plan.fields import Json, flatten
 from rampway.plan.meaning import secrets_in
 from rampway.steps.session import Session
+
+_ACCESSOR = "roles/secretmanager.secretAccessor"
+_DENIAL = re.compile(
+    r"denied on secret: projects/([\w.:-]+)/secrets/([\w-]+)/\S+ .*?account ([\w.-]+@[\w.-]+\w)"
+)
 
 
 def secrets(session: Session) -> None:
@@ -35,3 +45,16 @@ def unreadable_secrets(google: Google, template: Json) -> list[Problem]:
             state = found.state.lower() if found else "gone"
             problems.append(Problem(f"the secret {secret} is {state}", "Enable or replace it."))
     return problems
+
+
+def awaits_a_grant(google: Google, failure: str) -> bool:
+    """Whether a revision was denied a secret that a policy already lets its account read."""
+    if (denial := _DENIAL.search(failure)) is None:
+        return False
+    project, secret, account = denial.groups()
+    inspection = google.inspection
+    for read in (partial(inspection.secret_policy, secret=secret), inspection.project_policy):
+        with suppress(GoogleError):
+            if f"serviceAccount:{account}" in members(read(project), _ACCESSOR):
+                return True
+    return False

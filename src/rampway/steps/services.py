@@ -15,9 +15,12 @@ from rampway.rollout.ownership import check_ours
 from rampway.rollout.record import Part, Release
 from rampway.rollout.ways import LAUNCH_STAGE, target_of
 from rampway.steps import cloudrun
+from rampway.steps.secrets import awaits_a_grant
 from rampway.steps.session import Session
 
 _ALL_TO_LATEST = Traffic(split={LATEST: 100})
+_GRANT_SPREADS_IN = 120.0
+_GRANT_SPREADS_WITHIN = 420.0
 
 
 def read_own(session: Session, lane: Lane, sent: Json | None = None) -> Json | None:
@@ -66,11 +69,12 @@ def claim(session: Session) -> None:
 
 def make_revision(session: Session, lane: Lane, part: Part, template: Json) -> str:
     """A revision of `template` that has started. It gets no traffic unless it is the first."""
+    asked = f"revision {lane.name} {part}"
     if part not in session.release.revisions:
         service = read_own(session, lane, template)
         stamp = own_stamp(session, lane, service)
         if part not in stamp.made:
-            session.intend(f"revision {lane.name} {part}")
+            session.intend(asked)
             stamp.made = [*stamp.made, part]
             _ask_for_revision(session, lane, service, stamp, template)
         made = cloudrun.settled(
@@ -81,7 +85,12 @@ def make_revision(session: Session, lane: Lane, part: Part, template: Json) -> s
     if session.release.seen[lane.name].latest == name:
         service = cloudrun.settled(session.google, lane.name, lambda: read_own(session, lane))
         if failure := cloudrun.start_failure(session.google, service):
-            raise Rejected(f"{name} did not start. {failure}")
+            waited = session.clock.now() - session.release.intents.get(asked, 0)
+            if waited > _GRANT_SPREADS_WITHIN or not awaits_a_grant(session.google, failure):
+                raise Rejected(f"{name} did not start. {failure}")
+            session.say(f"{name} could not read a secret, though it has the grant. Trying again.")
+            _ask_again(session, lane, part, template)
+            return make_revision(session, lane, part, template)
     return name
 
 
@@ -133,6 +142,15 @@ def _ask_for_revision(
         if error.http_status == 409:
             raise Transient(*error.problems) from None
         raise
+
+
+def _ask_again(session: Session, lane: Lane, part: Part, template: Json) -> None:
+    """A failed revision never recovers. Whoever resumes takes the newest one for this part."""
+    session.clock.sleep(_GRANT_SPREADS_IN)
+    read_own(session, lane)
+    session.save(lambda release: release.revisions.pop(part, None))
+    service = read_own(session, lane, template)
+    _ask_for_revision(session, lane, service, own_stamp(session, lane, service), template)
 
 
 def _known(release: Release, lane: Lane) -> tuple[bool, dict[Part, str]]:
