@@ -5,6 +5,7 @@ python -m tests.survival.simulate --seed N    replay one, and tell its story
 """
 
 import argparse
+import faulthandler
 import logging
 import sys
 import tempfile
@@ -58,6 +59,14 @@ def run(seeds, folder):
     return failures, seen
 
 
+def watched(seeds):
+    """A schedule that deadlocks ends the run, with every thread's stack."""
+    for seed in seeds:
+        faulthandler.dump_traceback_later(120, exit=True)
+        yield seed
+    faulthandler.cancel_dump_traceback_later()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=10_000)
@@ -67,7 +76,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.seed is not None:
             return replay(options.seed, Path(folder))
-        failures, seen = run(range(options.first, options.first + options.count), Path(folder))
+        seeds = range(options.first, options.first + options.count)
+        failures, seen = run(watched(seeds), Path(folder))
     print(*(f"{count:>10,}  {what}" for what, count in seen.most_common()), sep="\n")
     print(f"{options.count:,} schedules, {len(failures)} violations, {time.process_time():.0f} s")
     return bool(failures)

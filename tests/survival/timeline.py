@@ -51,8 +51,7 @@ class Timeline:
 
     def sleep(self, seconds):
         self._pause(seconds)
-        while (left := self.process.thaws - self.now()) > 0:
-            self._pause(left + 0.001)  # The strand that froze may hold a lock, so it goes first.
+        self._outwait_freeze()
         if self.process.killed:
             raise Killed
 
@@ -77,6 +76,7 @@ class Timeline:
         def run():
             strand.baton.acquire()
             try:
+                self._outwait_freeze()
                 work()
             except BaseException as error:
                 strand.error = error
@@ -98,7 +98,12 @@ class Timeline:
             me.parked = True
             self._hand_over()
             me.baton.acquire()
+        self._outwait_freeze()
         return done[0]
+
+    def _outwait_freeze(self):
+        while (left := self.process.thaws - self.now()) > 0:
+            self._pause(left + 0.001)  # The strand that froze may hold a lock, so it goes first.
 
     def _befall(self, points, side):
         process = self.process
