@@ -23,6 +23,11 @@ def test_seeded_schedules_break_no_invariant(first, tmp_path):
     assert simulate.run(range(first, first + 20), tmp_path)[0] == {}
 
 
+@pytest.mark.parametrize("seed", [1735, 1852])
+def test_a_schedule_that_once_found_a_fault(seed, tmp_path):
+    assert simulate.run([seed], tmp_path)[0] == {}
+
+
 def test_a_seed_replays_call_for_call(tmp_path):
     def calls(seed):
         (schedule := Schedule(seed, tmp_path)).play()

@@ -8,6 +8,7 @@ from rampway.google.errors import Unavailable
 from rampway.plan.fields import Json, flatten
 from rampway.plan.model import EVERYONE, Lane
 from rampway.plan.sequence import drain_seconds
+from rampway.plan.stamp import stamp_of
 from rampway.plan.traffic import Traffic, service_url
 from rampway.rollout.halts import Interfered
 from rampway.rollout.ownership import check_not_overruled, check_ours, unpinned
@@ -60,9 +61,16 @@ def clean_up(session: Session) -> None:
             session.intend("drain")
         while session.clock.now() < (until := session.release.intents["drain"] + drain):
             session.wait(until, "draining the tied gateway")
+    left: set[str] = set()
     for lane in reversed(session.plan.lanes):
-        if lane.is_touched:
-            _close(session, lane)
+        try:
+            if lane.is_touched:
+                _close(session, lane)
+        except Interfered as overtaken:
+            session.say(f"Not cleaning up {lane.name}: {overtaken}")
+            left.add(lane.name)
+    if left:
+        return  # The later release may need any revision.
     if (tied := session.release.revisions.get("tied")) and session.plan.gateway:
         discard(session.site, session.plan.gateway.name, tied)
     for lane in session.plan.lanes:
@@ -102,6 +110,8 @@ def _read(session: Session, lane: Lane) -> Json:
     service = session.google.run.service(lane.name)
     session.refresh()
     check_not_overruled(session.release, service)
+    if (stamp := stamp_of(service)) and stamp.started > session.release.started:
+        raise Interfered(f"release {stamp.release} has taken {lane.name} over")
     return cloudrun.present(lane.name, service)
 
 
