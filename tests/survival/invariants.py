@@ -212,7 +212,8 @@ class Watch:
 
     def _is_like_stable(self, service, revision, before):
         """A managed-mode gateway with its config built in."""
-        return is_gateway(service) and any(
+        # Once baked, the managed one follows the new rollout and resembles the candidate too.
+        return is_gateway(service) and all(
             self.operations_of(revision) == self.operations_of(stable) and stable.proxy._follows
             for stable in map(service.revisions.get, before)
         )

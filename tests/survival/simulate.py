@@ -12,6 +12,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.survival.schedule import Schedule
@@ -46,7 +47,7 @@ def replay(seed, folder):
 def run(seeds, folder):
     """The seeds that failed, each with its error, and counts of what happened."""
     failures, seen = {}, Counter()
-    for done, seed in enumerate(seeds, 1):
+    for seed in seeds:
         try:
             schedule = Schedule(seed, folder)
             schedule.play()
@@ -54,8 +55,6 @@ def run(seeds, folder):
         except Exception as error:
             failures[seed] = "".join(traceback.format_exception_only(error)).strip()
             print(f"seed {seed}: {failures[seed][:300]}", flush=True)
-        if done % 100 == 0:
-            print(f"{done} done, {len(failures)} failed, {time.process_time():.0f} s", flush=True)
     return failures, seen
 
 
@@ -67,19 +66,32 @@ def watched(seeds):
     faulthandler.cancel_dump_traceback_later()
 
 
+def run_batch(seeds):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(watched(seeds), Path(folder))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seed", type=int, help="replay this one")
+    parser.add_argument("--jobs", type=int, help="processes; default: one for each core")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        if options.seed is not None:
+    if options.seed is not None:
+        with tempfile.TemporaryDirectory() as folder:
             return replay(options.seed, Path(folder))
-        seeds = range(options.first, options.first + options.count)
-        failures, seen = run(watched(seeds), Path(folder))
+    seeds = range(options.first, options.first + options.count)
+    batches = [seeds[start : start + 100] for start in range(0, len(seeds), 100)]
+    failures, seen, began = {}, Counter(), time.monotonic()
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for batch, (failed, counts) in zip(batches, pool.map(run_batch, batches), strict=True):
+            failures |= failed
+            seen += counts
+            print(f"up to {batch[-1]}: {len(failures)} failed", flush=True)
     print(*(f"{count:>10,}  {what}" for what, count in seen.most_common()), sep="\n")
-    print(f"{options.count:,} schedules, {len(failures)} violations, {time.process_time():.0f} s")
+    took = time.monotonic() - began
+    print(f"{options.count:,} schedules, {len(failures)} violations, {took:.0f} s")
     return bool(failures)
 
 
