@@ -1,6 +1,7 @@
 import pytest
 
 from rampway.errors import Refused
+from rampway.steps.opening import begin, prepare
 from tests.support.team import PROJECT
 
 
@@ -110,3 +111,12 @@ def test_a_stale_checksum_is_refused(team):
     with pytest.raises(Refused, match="checksum"):
         team.release("v2", checksum=checksum)
     team.promote(checksum=checksum)
+
+
+def test_a_plan_that_another_release_has_overtaken_is_refused(team):
+    site, request = team.site(), team.request("v2")
+    plan = prepare(site, team.bundle, request)
+    other = team.promote()
+    with pytest.raises(Refused, match="another release ran in the meantime"):
+        begin(site, team.bundle, request, plan)
+    assert team.status().release.id == other.id

@@ -214,7 +214,8 @@ class Watch:
         """A managed-mode gateway with its config built in."""
         # Once baked, the managed one follows the new rollout and resembles the candidate too.
         return is_gateway(service) and all(
-            self.operations_of(revision) == self.operations_of(stable) and stable.proxy._follows
+            getattr(stable.proxy, "_follows", False)
+            and self.operations_of(revision) == self.operations_of(stable)
             for stable in map(service.revisions.get, before)
         )
 

@@ -161,6 +161,8 @@ class Plan(Stored):
     """The backend's, once this is carried out."""
     requests_per_second: float | None = None
     checksum: str = ""
+    made_after: str | None = None
+    """The service's last release when this was planned. After another, the plan is stale."""
 
     @property
     def lanes(self) -> list[Lane]:

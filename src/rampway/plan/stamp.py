@@ -56,6 +56,8 @@ class Stamp(Stored):
     """The intent as Rampway last wrote it. Anything else is another writer's."""
     made: list[str] = []
     """The roles whose templates this release has written."""
+    after: str = ""
+    """The newest revision before those, if there was one."""
     follows: Traffic = Traffic()
     """The intent before Rampway pinned it, for going back to LATEST."""
     unproven: str | None = None

@@ -52,7 +52,7 @@ def begin(site: Site, bundle: Bundle, request: Request, plan: Plan) -> Release |
             return  # The same request won a race, and this run joins it.
         if blockers := under_way(record, ()):
             raise Refused(*blockers)
-        if (record.release and record.release.id) != (last and last.id):
+        if (record.release and record.release.id) != plan.made_after:
             raise Refused(Problem("another release ran in the meantime", "Run this one again."))
         record.release, record.driver = release, None
 

@@ -43,6 +43,7 @@ def plan_release(site: Site, bundle: Bundle, request: Request, *, for_real: bool
         plan.warnings += [str(problem) for problem, certain in found if not (certain and for_real)]
     if plan is None or problems:
         raise Refused(*dict.fromkeys(problems))
+    plan.made_after = record.release.id if record.release else None
     _add_forecast(site, bundle, plan)
     return plan
 

@@ -1,6 +1,7 @@
 """Carrying out a rollback. It needs no lease, no store and no Prefect, and can be run again."""
 
 from functools import partial
+from itertools import takewhile
 
 from rampway.errors import Failed, Problem
 from rampway.google.quota import urgently
@@ -70,6 +71,7 @@ class Retreat:
             store=old.store if ours else self._site.journal.store.location,
             state="rolling_back",
             made=old.made if ours else [],
+            after=old.after if ours else short_name(service.get("latestCreatedRevision", "")),
             follows=way.follows,
             back=back,
             ledger=old.ledger,
@@ -157,10 +159,17 @@ class Retreat:
             else:
                 main = Traffic.serving(service).main
                 newest = short_name(service.get("latestCreatedRevision", ""))
-                theirs = main == newest and way.latest not in (None, newest)
+                theirs = main == newest and self._is_anothers(way, stamp, newest)
                 stamp.state, stamp.unproven = "failed", None if theirs else main
                 cloudrun.write(self._google, service, stamp, Traffic.intended(service))
         cloudrun.settled(self._google, way.name, lambda: self._google.run.service(way.name) or {})
+
+    def _is_anothers(self, way: Way, stamp: Stamp, newest: str) -> bool:
+        if way.latest is not None:
+            return way.latest != newest
+        # No record names our revision, but the stamp says how many we asked for.
+        names = (short_name(one["name"]) for one in self._google.run.revisions(way.name))
+        return len(list(takewhile(stamp.after.__ne__, names))) > len(stamp.made)
 
     def _restore(self, way: Way, service: Json, stamp: Stamp) -> None:
         stamp.state = "rolled_back"

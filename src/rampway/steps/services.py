@@ -51,6 +51,7 @@ def own_stamp(session: Session, lane: Lane, service: Json | None) -> Stamp:
         started=release.started,
         store=session.site.journal.store.location,
         state="running",
+        after=lane.seen.latest if lane.seen else "",
         follows=lane.follows,
         back=target_of(release, lane),
         ledger=lane.ledger_before,
