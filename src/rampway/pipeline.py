@@ -20,7 +20,7 @@ from rampway.steps.opening import prepare
 from rampway.steps.planning import plan_release
 from rampway.steps.rollback import rollback
 from rampway.steps.site import Site, open_site
-from rampway.steps.status import Status, status
+from rampway.steps.status import Status, failed_among, status
 
 if TYPE_CHECKING:
     from google.auth.credentials import Credentials
@@ -48,8 +48,7 @@ class Result:
     @property
     def ok(self) -> bool:
         """The spec serves, and no domain has failed."""
-        broken = any(domain.state == "failed" for domain in self.status.domains)
-        return self.phase in ("promoted", "unchanged") and not broken
+        return self.phase in ("promoted", "unchanged") and not failed_among(self.status.domains)
 
 
 class Pipeline:

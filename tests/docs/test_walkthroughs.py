@@ -3,7 +3,6 @@
 import os
 import re
 import runpy
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 
 from rampway import Pipeline
 from tests.support.manual import ROOT, blocks
+from tests.support.prefect_stack import free_port
 
 pytestmark = [pytest.mark.usefixtures("one_prefect_server"), pytest.mark.xdist_group("manual")]
 TUTORIAL, PYTHON, GATES = (ROOT / "docs" / f"{name}.md" for name in ("tutorial", "python", "gates"))
@@ -28,8 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_the_tutorial(folder):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     script = "".join(block.text for block in blocks(TUTORIAL, language="sh")).replace("8085", port)
     script = re.sub(
         r"^(.*)  # exits with (\d)$", r"\1 && exit 1 || (($? == \2))", script, flags=re.M

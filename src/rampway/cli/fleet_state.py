@@ -52,7 +52,7 @@ def tell(results: dict[Member, Result], sites: Sites, options: ServiceOptions) -
     ]
     rows = {member: (result.state, result.reason) for member, result in results.items()}
     options.show({"members": document}, ["", *_table(rows, found)])
-    return any(domain.state == "failed" for now in found.values() for domain in now.domains)
+    return any(statuses.failed_among(now.domains) for now in found.values())
 
 
 def identity(member: Member) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """`plan` and `release`, and the commands that steer a release."""
 
-import os
 import sys
-from pathlib import Path
 
 from rampway.cli.options import ANYWHERE, Options, Pairs, ServiceOptions, printable, user
 from rampway.cli.overrides import overrides
@@ -20,7 +18,8 @@ from rampway.steps.lease import Busy
 from rampway.steps.opening import prepare
 from rampway.steps.planning import plan_release
 from rampway.steps.site import Site, open_site
-from rampway.steps.status import status
+from rampway.steps.status import failed_among, status
+from rampway.store import home
 
 EXIT_CODES = {"promoted": 0, "rolled_back": 3, "waiting": 4}
 
@@ -146,9 +145,9 @@ def _tell(site: Site, release: Release | None, options: Options) -> int:
     now = status(site)
     document, lines = now.model_dump(mode="json"), ["", *status_lines(now)]
     if release and release.canary.moves and release.outcome:
-        home = Path(os.environ.get("RAMPWAY_HOME") or "~/.rampway").expanduser()
+        reports = home().expanduser() / "reports"
         try:
-            path = write_report(release, home / "reports" / f"{now.service}-{release.id}.html")
+            path = write_report(release, reports / f"{now.service}-{release.id}.html")
         except Refused as refusal:  # The exit code is the release's, not its report's.
             options.say(f"Warning: {refusal}. `rampway report` writes it elsewhere.")
         else:
@@ -156,4 +155,4 @@ def _tell(site: Site, release: Release | None, options: Options) -> int:
             lines.append(f"Report: {path}")
     options.show(document, lines)
     code = EXIT_CODES.get(release.phase, 1) if release else 0
-    return code or int(any(domain.state == "failed" for domain in now.domains))
+    return code or (1 if failed_among(now.domains) else 0)

@@ -10,7 +10,7 @@ from prefect.states import Completed, Failed
 from rampway.errors import RampwayError, Refused
 from rampway.rollout.record import Release
 from rampway.steps.site import Site
-from rampway.steps.status import domain_states
+from rampway.steps.status import domain_states, failed_among
 
 P = ParamSpec("P")
 
@@ -19,7 +19,7 @@ def state_of(site: Site, release: Release | None) -> State[None]:
     """Only a promotion, or having nothing to do, is a success, and only with no failed domain."""
     if release is None or release.phase == "promoted":
         reason = release.reason if release else "What serves matches the spec."
-        if broken := [one for one in domain_states(site) if one.state == "failed"]:
+        if broken := failed_among(domain_states(site)):
             said = (f"The domain {one.name} has failed. {one.message}" for one in broken)
             return Failed(message=" ".join([reason, *said]))
         return Completed(name="Completed" if release else "Unchanged", message=reason)

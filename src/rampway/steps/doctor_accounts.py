@@ -22,12 +22,13 @@ from rampway.steps.doctor_findings import (
 )
 from rampway.steps.doctor_roles import parts
 from rampway.steps.image import build_spec, source_bucket
+from rampway.steps.secrets import ACCESSOR
 from rampway.steps.site import Site
 
 _BUILDERS = "editor cloudbuild.builds.builder run.builder"
 # Each role that an account may need, with the others that include it.
 _ALSO = {
-    "roles/secretmanager.secretAccessor": "secretmanager.admin",
+    ACCESSOR: "secretmanager.admin",
     "roles/artifactregistry.writer": f"{_BUILDERS} artifactregistry.admin "
     "artifactregistry.repoAdmin artifactregistry.createOnPushWriter",
     "roles/logging.logWriter": f"{_BUILDERS} logging.admin",
@@ -158,7 +159,7 @@ def _usable(site: Site, check: str, account: str, member: str, use: str) -> Iter
 
 
 def _secret_needs(site: Site, part: RunService, account: str) -> Iterator[_Need]:
-    role, member = "roles/secretmanager.secretAccessor", f"serviceAccount:{account}"
+    role, member = ACCESSOR, f"serviceAccount:{account}"
     secrets = {(one.project or site.spec.project, one.name) for _, one in secrets_named(part)}
     for project, name in sorted(secrets):
         words = ("secrets", "add-iam-policy-binding", name)

@@ -61,15 +61,15 @@ def clean_up(session: Session) -> None:
             session.intend("drain")
         while session.clock.now() < (until := session.release.intents["drain"] + drain):
             session.wait(until, "draining the tied gateway")
-    left: set[str] = set()
+    is_overtaken = False
     for lane in reversed(session.plan.lanes):
         try:
             if lane.is_touched:
                 _close(session, lane)
         except Interfered as overtaken:
             session.say(f"Not cleaning up {lane.name}: {overtaken}")
-            left.add(lane.name)
-    if left:
+            is_overtaken = True
+    if is_overtaken:
         return  # The later release may need any revision.
     if (tied := session.release.revisions.get("tied")) and session.plan.gateway:
         discard(session.site, session.plan.gateway.name, tied)

@@ -12,7 +12,7 @@ from rampway.plan.fields import Json, flatten
 from rampway.plan.meaning import secrets_in
 from rampway.steps.session import Session
 
-_ACCESSOR = "roles/secretmanager.secretAccessor"
+ACCESSOR = "roles/secretmanager.secretAccessor"
 _DENIAL = re.compile(
     r"denied on secret: projects/([\w.:-]+)/secrets/([\w-]+)/\S+ .*?account ([\w.-]+@[\w.-]+\w)"
 )
@@ -55,6 +55,6 @@ def awaits_a_grant(google: Google, failure: str) -> bool:
     inspection = google.inspection
     for read in (partial(inspection.secret_policy, secret=secret), inspection.project_policy):
         with suppress(GoogleError):
-            if f"serviceAccount:{account}" in members(read(project), _ACCESSOR):
+            if f"serviceAccount:{account}" in members(read(project), ACCESSOR):
                 return True
     return False

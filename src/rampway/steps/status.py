@@ -1,6 +1,6 @@
 """The release, what really serves, and why. Nothing here writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -87,6 +87,10 @@ def domain_states(site: Site) -> list[DomainState]:
         state_of(domain.name, site.google.domains.mapping(domain.name), site.spec.front_name)
         for domain in site.spec.domains
     ]
+
+
+def failed_among(domains: Iterable[DomainState]) -> list[DomainState]:
+    return [domain for domain in domains if domain.state == "failed"]
 
 
 def summary(release: Release) -> Summary:

@@ -10,13 +10,18 @@ from rampway.google import Google
 from rampway.store.base import Conflict, Store, Stored, StoreUnavailable
 from rampway.store.local import LocalStore
 
-__all__ = ["Conflict", "Store", "StoreUnavailable", "Stored", "open_store"]
+__all__ = ["Conflict", "Store", "StoreUnavailable", "Stored", "home", "open_store"]
+
+
+def home() -> Path:
+    """Where this machine keeps its records and reports. It may begin with ~."""
+    return Path(os.environ.get("RAMPWAY_HOME") or "~/.rampway")
 
 
 def open_store(state: str | None, google: Callable[[], Google]) -> Store:
     """Open `gs://BUCKET/PREFIX`, a folder, or by default the one under RAMPWAY_HOME."""
     if not state:
-        return LocalStore(Path(os.environ.get("RAMPWAY_HOME") or "~/.rampway") / "state")
+        return LocalStore(home() / "state")
     if match := re.fullmatch(r"(?i:gs)://([a-z0-9][a-z0-9._-]+[a-z0-9])(/.*)?", state):
         from rampway.store.bucket import BucketStore
 
